@@ -1,0 +1,484 @@
+//! The filters of an incremental run, and what widening each would take.
+
+use super::columns::{Slot, Value};
+use super::conditions::{Alternatives, Test};
+use super::evidence::{Evidence, Fact};
+use super::flow::{Flow, NodeId};
+use super::groups::{Crossing, CrossingKind, Cut, Reach, Sink};
+use super::lineage::{Leaf, Origin};
+use super::modes::Clause;
+use super::time::Unit;
+use super::types::{Type, Typed};
+use super::watermark::{Base, Bound};
+use super::{KeyPart, Subject, functions, naming};
+use crate::sql::{Kind, Name, Span};
+
+/// A condition that keeps the rows after a time.
+#[derive(Clone, Debug)]
+pub struct Filter {
+    pub span: Span,
+    /// An OR added to it needs parentheses around both.
+    pub needs_parentheses: bool,
+    /// Any one of them lets a row through.
+    pub comparisons: Vec<Comparison>,
+    /// Maxima that it compares only rows without a key with.
+    pub other_bounds: Vec<Bound>,
+    pub passes_when_empty: bool,
+    pub groups: Groups,
+    /// For each part of the key, how the filter's SELECT names it.
+    pub key: Vec<Option<String>>,
+    /// A lower bound on the same column that only the full refresh has, in its SQL.
+    pub start: Option<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub span: Span,
+    pub subject: Span,
+    pub operator: Span,
+    pub is_strict: bool,
+    pub bound_span: Span,
+    pub bound: Bound,
+    /// What the subject is cut to.
+    pub unit: Unit,
+    /// What the bound's base is the start of.
+    pub base_unit: Unit,
+    pub is_time: Fact,
+    pub kind: Option<Type>,
+    /// The subject is written as a row arrives.
+    pub is_on_arrival: bool,
+    /// The subject is the time of an upstream model's run.
+    pub is_on_upstream_run: bool,
+    /// The stored column is this model's run time.
+    pub stores_clock: bool,
+    /// The stored column holds the subject's values.
+    pub stores_subject: bool,
+    /// An output column with just the subject's values, and its name as written.
+    pub in_output: Option<(Name, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Groups {
+    pub fact: Fact,
+    /// What the bound must be the start of.
+    pub unit: Unit,
+    /// Where no bound gives whole groups, the entity whose rows must all be read.
+    pub entity: Option<Entity>,
+    /// A step that plainly sees partial groups with the filter as it is.
+    pub partial: Option<(CrossingKind, Span)>,
+    /// Some output row is made from several filtered rows.
+    pub combines_rows: bool,
+    /// The model's own rankings that leave ties to chance.
+    pub ties: Vec<Ties>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entity {
+    pub text: String,
+    /// The FROM clause of the filter's SELECT, without the word.
+    pub from: Span,
+    pub never_null: bool,
+    /// Only the strategy's replacing of groups asks for it.
+    pub is_for_replacement: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ties {
+    pub order: Span,
+    pub columns: Option<Vec<Span>>,
+    pub row: Option<Span>,
+}
+
+impl Filter {
+    pub fn maxima(&self) -> impl Iterator<Item = &Comparison> {
+        self.comparisons.iter().filter(|comparison| comparison.bound.max().is_some())
+    }
+
+    pub fn has_watermark(&self) -> bool {
+        self.maxima().next().is_some()
+    }
+
+    pub fn looks_back(&self) -> bool {
+        self.comparisons
+            .iter()
+            .any(|comparison| comparison.bound.looks_back() || matches!(comparison.bound.base, Base::Clock(_)))
+    }
+
+    /// Whether an empty table gets its rows.
+    pub fn is_guarded(&self) -> bool {
+        let bounds = self.comparisons.iter().map(|comparison| &comparison.bound).chain(&self.other_bounds);
+        self.passes_when_empty || bounds.filter_map(Bound::max).any(|max| max.guarded)
+    }
+}
+
+impl Comparison {
+    /// Whether it lets through whole periods of this unit.
+    pub fn is_aligned(&self, unit: Unit) -> bool {
+        self.unit.covers(unit)
+            || matches!(self.bound.base, Base::Fixed)
+            || !self.is_strict && self.bound.alignment(self.base_unit).covers(unit)
+    }
+}
+
+impl<'a> Flow<'a> {
+    pub fn subject_origins(&self, node: NodeId, test: &Test<'a>) -> Vec<Origin<'a>> {
+        self.origins(node, &self.bind(node, test.subject))
+    }
+
+    /// Whether a column's values are those of the subject of a filter in `node`, in some branch.
+    pub fn carries(&self, column: &[Origin<'a>], subject: &[Origin<'a>]) -> Option<Unit> {
+        let is_subject = |origin: &&Origin| {
+            subject.iter().any(|subject| {
+                origin
+                    .path
+                    .len()
+                    .checked_sub(subject.path.len())
+                    .is_some_and(|above| origin.is(&origin.path[..above], subject))
+            })
+        };
+        column.iter().filter(is_subject).map(|origin| origin.unit).max()
+    }
+
+    /// The origins of `x` in place of those of `max(x)`.
+    fn through_maxima(&self, origins: Vec<Origin<'a>>) -> Vec<Origin<'a>> {
+        let through = |origin: Origin<'a>| match origin.leaf {
+            Leaf::Expr(call, _) if call.function() == Some("max") && call.args.len() == 1 => {
+                let inner = self.origins(origin.node, &self.bind(origin.node, &call.args[0]));
+                inner
+                    .into_iter()
+                    .map(|inner| Origin {
+                        path: [&origin.path[..], &inner.path].concat(),
+                        unit: inner.unit.max(origin.unit),
+                        ..inner
+                    })
+                    .collect()
+            }
+            _ => vec![origin],
+        };
+        origins.into_iter().flat_map(through).collect()
+    }
+
+    /// The output columns that could carry a test's subject, each with its name as written.
+    pub fn candidates(&self, test: &Test<'a>) -> Vec<(Name, String)> {
+        let stored = test.bound.max().map(|max| (max.stored.clone(), max.stored_text.clone()));
+        let written =
+            |span: Span| self.statement.tokens_in(span).last().map(|token| token.span.of(self.text).to_owned());
+        let own = test.subject.find(&mut |part| Some((part.column()?.clone(), written(part.bare().span)?)));
+        let named = self.columns(self.root).named.into_iter().filter_map(|(name, span)| Some((name, written(span?)?)));
+        stored
+            .into_iter()
+            .chain(own)
+            .chain(named)
+            .filter(|(name, _)| self.presence(self.root, name) != super::columns::Presence::No)
+            .collect()
+    }
+
+    /// A value of a SELECT as its WHERE can write it. `written` is its name in the output.
+    fn spell(&self, node: NodeId, value: &Value<'a>, written: Option<&str>) -> Option<String> {
+        let (select, _) = self.select(node)?;
+        let is_it = |expr: &&'a crate::sql::Expr| {
+            matches!(expr.kind, Kind::Column { .. })
+                && matches!((self.bind(node, expr), value), (Value::Column(a, x), Value::Column(b, y)) if a == *b && x == *y)
+                && expr.column() == value.name()
+        };
+        let expr = match value {
+            Value::Expr(expr) => Some(*expr),
+            Value::Column(..) => select.expressions().find_map(|expr| expr.find(&mut |part| Some(part).filter(is_it))),
+        };
+        let Some(expr) = expr else {
+            let name = value
+                .name()
+                .filter(|name| select.from.len() == 1 && !select.items.iter().any(|item| item.is_named(name)))?;
+            let tokens = self.statement.tokens.iter().filter(|token| {
+                token.span.end - token.span.start >= name.len() as u32 && token.kind != crate::sql::TokenKind::String
+            });
+            let spellings = written.into_iter().chain(tokens.map(|token| token.span.of(self.text)));
+            return spellings.into_iter().find(|text| Name::new(text) == *name).map(str::to_owned);
+        };
+        // WHERE sees a column before an alias of the same name, but for ClickHouse, where either is as good.
+        let is_plain = !expr.any(|part| {
+            part.window().is_some()
+                || functions::is_aggregate(part)
+                || functions::is_random(part)
+                || part.query().is_some()
+                || matches!(part.kind, Kind::Opaque | Kind::Hole)
+                || part.span != expr.span && part.column().is_some() && self.bind(node, part).name() != part.column()
+        });
+        let text = expr.span.of(self.text);
+        let is_term = matches!(expr.kind, Kind::Column { .. } | Kind::Call { .. } | Kind::Cast { .. });
+        (is_plain && text.len() <= 80 && !text.contains(['\n', crate::jinja::HOLE_START]))
+            .then(|| if is_term { text.to_owned() } else { format!("({text})") })
+    }
+
+    /// Something that is NULL just when the value is, and shorter.
+    fn null_core(&self, node: NodeId, value: Value<'a>) -> Value<'a> {
+        match value {
+            Value::Expr(expr)
+                if !matches!(expr.kind, Kind::Cast { lenient: true, .. })
+                    && let Some((_, inner)) = self.carried(expr) =>
+            {
+                self.null_core(node, self.bind(node, inner))
+            }
+            _ => value,
+        }
+    }
+}
+
+impl Value<'_> {
+    fn name(&self) -> Option<&Name> {
+        if let Value::Column(_, name) = self { Some(name) } else { None }
+    }
+}
+
+impl Subject<'_> {
+    pub(super) fn filter<'a>(
+        &self,
+        flow: &Flow<'a>,
+        found: &Alternatives<'a>,
+        all: &[Alternatives<'a>],
+        key: &[KeyPart],
+        sink: &Sink,
+    ) -> Filter {
+        let (condition, node) = (found.condition, found.condition.node);
+        let tests: Vec<&Test> = found.main_tests().collect();
+        let origins: Vec<Vec<Origin>> = tests.iter().map(|test| flow.subject_origins(node, test)).collect();
+        let has_one_subject = origins
+            .iter()
+            .all(|other| other.len() == origins[0].len() && other.iter().zip(&origins[0]).all(|(a, b)| a.is(&[], b)));
+        let bound_of = |test: &Test| {
+            (test.bound.max().map(|max| (max.stored.clone(), max.scope.clone())), test.bound.seconds_back())
+        };
+        let siblings = all
+            .iter()
+            .flat_map(|other| other.main_tests().map(|test| (other.condition.node, test)))
+            .filter(|(_, test)| bound_of(test) == bound_of(tests[0]));
+        let siblings: Vec<Origin> = siblings.flat_map(|(node, test)| flow.subject_origins(node, test)).collect();
+        let subject = if has_one_subject && !found.has_other { &origins[0][..] } else { &[] };
+        let reach = flow.reach(condition, &Cut { node, subject, siblings: &siblings, is_lower_bound: true }, sink);
+        let comparisons: Vec<Comparison> =
+            tests.iter().zip(&origins).map(|(test, origins)| self.comparison(flow, test, origins)).collect();
+
+        let spell_part = |part: &KeyPart| {
+            let column = part
+                .columns
+                .first()
+                .filter(|_| part.columns.len() == 1 && matches!(condition.clause, Clause::Where | Clause::On(_)))?;
+            let along = |path: &Vec<_>| {
+                flow.spell(
+                    node,
+                    &flow.null_core(node, flow.push_slot_down(flow.root, Slot::Name(column.clone()), path, true)?),
+                    Some(&part.written),
+                )
+            };
+            let spelt: Vec<String> = reach.paths.iter().map(along).collect::<Option<_>>()?;
+            spelt.first().filter(|first| spelt.iter().all(|other| other == *first)).cloned()
+        };
+        let (before, after) =
+            (flow.statement.token_before(condition.expr.span), flow.statement.token_after(condition.expr.span));
+        let is_and = |token: &crate::sql::Token| token.span.of(flow.text).eq_ignore_ascii_case("and");
+        Filter {
+            span: condition.expr.span,
+            needs_parentheses: before.is_some_and(is_and) || after.is_some_and(is_and),
+            other_bounds: found
+                .tests
+                .iter()
+                .filter(|test| test.is_for_null_keys)
+                .map(|test| test.bound.clone())
+                .collect(),
+            passes_when_empty: found.passes_when_empty,
+            groups: groups(flow, found, &comparisons, &reach, sink),
+            key: key.iter().map(spell_part).collect(),
+            comparisons,
+            start: None,
+        }
+    }
+
+    fn comparison<'a>(&self, flow: &Flow<'a>, test: &Test<'a>, subject: &[Origin<'a>]) -> Comparison {
+        let mut unit = subject.iter().map(|origin| origin.unit).min().unwrap_or(Unit::Instant);
+        let leaf_names =
+            || subject.iter().map(|origin| origin.names.last().filter(|_| matches!(origin.leaf, Leaf::Column(_))));
+        let max = test.bound.max();
+        let stored = max.map(|max| flow.through_maxima(flow.output_origins(&max.stored))).unwrap_or_default();
+        let typed = max.and_then(|max| match max.converted {
+            Some(unit) => {
+                let evidence = Evidence::ComputedType(flow.quote(test.bound_span), "a time");
+                Some(Typed { kind: if unit == Unit::Day { Type::Date } else { Type::Timestamp }, evidence })
+            }
+            None => {
+                let name = Name::new(&self.model.project.model(self.model.id).name);
+                flow.upstream
+                    .declared_type(&name, self.declared, &max.stored)
+                    .or_else(|| flow.slot_type(flow.root, &Slot::Name(max.stored.clone())))
+            }
+        });
+        let stores_subject = flow.carries(&stored, subject).is_some();
+        let is_time = match (max, &typed) {
+            (None, _) => Fact::proved(Evidence::ComputedType(flow.quote(test.bound_span), "a time")),
+            (_, Some(typed)) if typed.kind.is_time() => Fact::proved(typed.evidence.clone()),
+            (_, Some(typed)) => Fact::contradicted(typed.evidence.clone()),
+            (Some(max), None) => by_name(&max.stored, &stored),
+        };
+        let kind = typed.map(|typed| typed.kind);
+        let mut base_unit = match &test.bound.base {
+            Base::Clock(unit) => *unit,
+            _ => stored.iter().map(|origin| origin.unit).min().unwrap_or(Unit::Instant),
+        };
+        if kind == Some(Type::Date) {
+            base_unit = base_unit.max(Unit::Day);
+            if stores_subject
+                && max.is_some_and(|max| max.converted.is_none())
+                && stored.iter().all(|origin| origin.unit == Unit::Instant)
+            {
+                unit = unit.max(Unit::Day);
+            }
+        }
+        let is_exact = |(name, _): &(Name, String)| {
+            let origins = flow.output_origins(name);
+            flow.carries(&origins, subject).is_some_and(|found| subject.iter().all(|subject| subject.unit == found))
+        };
+        let is_on_upstream_run = max.is_some() && flow.is_run_stamp(subject);
+        Comparison {
+            span: test.span,
+            subject: test.subject.span,
+            operator: test.operator,
+            is_strict: test.is_strict,
+            bound_span: test.bound_span,
+            bound: test.bound.clone(),
+            unit,
+            base_unit,
+            is_time: is_time.at(test.bound_span),
+            kind,
+            is_on_arrival: is_on_upstream_run
+                || !subject.is_empty() && leaf_names().all(|name| name.is_some_and(naming::is_loader_time)),
+            is_on_upstream_run,
+            stores_clock: stored.iter().all(|origin| matches!(origin.leaf, Leaf::Expr(..)))
+                && flow.is_run_stamp(&stored),
+            stores_subject,
+            in_output: max.and_then(|_| flow.candidates(test).into_iter().find(is_exact)),
+        }
+    }
+}
+
+fn by_name(stored: &Name, origins: &[Origin]) -> Fact {
+    let names = || std::iter::once(stored).chain(origins.iter().flat_map(|origin| &origin.names));
+    let against = names()
+        .find_map(|name| Some(Fact::contradicted(Evidence::NamedLike(name.clone(), naming::suggests_other(name)?))));
+    let in_favour = || {
+        names()
+            .find(|name| naming::suggests_time(name))
+            .map(|name| Fact::proved(Evidence::NamedLike(name.clone(), "a time")))
+    };
+    against.or_else(in_favour).unwrap_or_else(|| Fact::unknown(Evidence::UnknownType(stored.clone())))
+}
+
+fn groups<'a>(
+    flow: &Flow<'a>,
+    found: &Alternatives<'a>,
+    comparisons: &[Comparison],
+    reach: &Reach<'a>,
+    sink: &Sink,
+) -> Groups {
+    let crossings = &reach.crossings;
+    let is_planned =
+        |crossing: &&Crossing| matches!(sink, Sink::KeepsLatest { .. }) && crossing.span == flow.nodes[flow.root].span;
+    let units: Option<Vec<Unit>> = crossings.iter().map(|crossing| crossing.unit).collect();
+    let unit = units.and_then(|units| {
+        Some(units.iter().copied().max().unwrap_or(Unit::Instant))
+            .filter(|longest| units.iter().all(|unit| longest.covers(*unit)))
+    });
+    let entity = if unit.is_none() { entity(flow, found, crossings) } else { None };
+    let broken = crossings.iter().find(|crossing| crossing.unit.is_none()).or(crossings.last());
+    let fact = match (unit, &entity, broken) {
+        (Some(Unit::Instant), ..) | (None, None, None) => Fact::proved(Evidence::RowByRow),
+        (Some(unit), ..) => Fact::proved(Evidence::Alignable(unit.name())),
+        (_, Some(entity), _) => Fact::proved(Evidence::WholeEntities(entity.text.clone())),
+        (.., Some(broken)) if is_planned(&broken) => {
+            Fact::contradicted(Evidence::PartialRows("a dedup".to_owned())).at(found.condition.expr.span)
+        }
+        (.., Some(broken)) if broken.kind == CrossingKind::Replacement => {
+            Fact::contradicted(Evidence::PartialRows("a replaced group".to_owned())).at(found.condition.expr.span)
+        }
+        (.., Some(broken)) => Fact::contradicted(Evidence::PartialRows(flow.quote(broken.span))).at(broken.span),
+    };
+    let is_partial = |crossing: &&Crossing| match crossing.unit {
+        // A column named as a date is taken to hold whole days.
+        Some(unit) => {
+            !comparisons.iter().all(|test| test.is_aligned(unit) || unit == Unit::Day && is_named_as_date(flow, test))
+        }
+        None => {
+            !crossing.names.iter().any(|name| naming::is_period(name) || naming::is_transaction(name))
+                && !comparisons.iter().any(|test| test.is_on_arrival && crossing.kind == CrossingKind::Replacement)
+        }
+    };
+    let mut existing = crossings.iter().filter(|crossing| {
+        !is_planned(crossing)
+            && crossing.is_direct
+            && !matches!(crossing.kind, CrossingKind::KeepLatest | CrossingKind::Ranking)
+    });
+    let ties = crossings.iter().filter_map(|crossing| {
+        let (order, (columns, row)) = (crossing.sole_order?, flow.tie_breakers(crossing.node, crossing.span));
+        Some(Ties { order, columns, row })
+    });
+    Groups {
+        fact: reach.obstacle.clone().map_or(fact.clone(), |obstacle| obstacle.and(fact)),
+        unit: unit.unwrap_or(Unit::Instant),
+        entity,
+        partial: existing.find(is_partial).filter(|_| !found.has_other).map(|crossing| (crossing.kind, crossing.span)),
+        combines_rows: crossings.iter().any(|crossing| {
+            matches!(crossing.kind, CrossingKind::Aggregate | CrossingKind::Window)
+                || crossing.kind == CrossingKind::Ranking && !is_planned(&crossing)
+        }),
+        ties: ties.collect(),
+    }
+}
+
+fn is_named_as_date(flow: &Flow, test: &Comparison) -> bool {
+    let is_date = |text: &str| naming::suggests_date(&Name::new(text));
+    let is_bound_a_date = test.bound.max().is_some_and(|max| is_date(&max.stored))
+        && !test.is_strict
+        && test.bound.alignment(Unit::Day).covers(Unit::Day);
+    flow.statement.tokens_in(test.subject).last().is_some_and(|token| is_date(token.span.of(flow.text)))
+        || is_bound_a_date
+}
+
+/// A column that every crossing has among its own, the surest first.
+fn entity<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, crossings: &[Crossing<'a>]) -> Option<Entity> {
+    let node = found.condition.node;
+    let (select, inputs) = flow.select(node).filter(|_| found.condition.clause == Clause::Where)?;
+    let has = |crossing: &Crossing<'a>, value: &Value<'a>| {
+        crossing.entities.iter().any(|other| flow.signature(node, other) == flow.signature(node, value))
+    };
+    let common =
+        crossings.first()?.entities.iter().filter(|value| crossings.iter().all(|crossing| has(crossing, value)));
+    let is_constant = |value: &Value<'a>| {
+        flow.origins(node, value)
+            .iter()
+            .all(|origin| matches!(origin.leaf, Leaf::Expr(expr, _) if !expr.any(|part| part.column().is_some())))
+    };
+    let last = select.from.last()?;
+    let from = select.from[0].span.to(last.on.last().map_or(last.span, |on| on.span));
+    let is_copyable = select.from.iter().all(|table| table.using.is_empty() && !table.reshaped)
+        && !inputs.iter().any(|input| flow.is_single_row(*input));
+    let entities = common.filter(|value| is_copyable && !is_constant(value)).filter_map(|value| {
+        let is_for_replacement =
+            crossings.iter().all(|crossing| crossing.unit.is_some() || crossing.kind == CrossingKind::Replacement);
+        let is_id = value.name().is_some_and(|name| name.ends_with("id"));
+        Some((
+            is_id,
+            Entity {
+                text: flow.spell(node, value, None)?,
+                from,
+                never_null: flow.never_null(node, value).is_proved(),
+                is_for_replacement,
+            },
+        ))
+    });
+    // A column with few values, such as a country, would have the whole table read again.
+    let entities: Vec<_> = entities.collect();
+    let is_only = crossings.iter().any(|crossing| crossing.entities.len() == 1);
+    entities
+        .into_iter()
+        .filter(|(is_id, _)| *is_id || is_only)
+        .min_by_key(|(is_id, entity)| (!is_id, !entity.never_null))
+        .map(|(_, entity)| entity)
+}

@@ -1,0 +1,436 @@
+//! Whether the rows that a filter lets through are whole groups for all that comes after it.
+//!
+//! From the filter's SELECT the walk goes up to the output, by every path. Each step that looks across rows is a
+//! [`Crossing`]. It sees whole groups if one of its columns is the filtered time, cut to a unit that the bound starts
+//! at, or is an entity whose rows are all read again.
+
+use super::columns::{Slot, Value};
+use super::evidence::{Evidence, Fact};
+use super::flow::{Flow, NodeId, Rows, Via, conditions, is_padded};
+use super::functions;
+use super::lineage::{Origin, Path};
+use super::modes::{Clause, Condition};
+use super::time::Unit;
+use crate::sql::{Expr, Kind, Name, Select, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CrossingKind {
+    Aggregate,
+    Window,
+    /// A ranking that keeps one row, in an order other than the filtered time's.
+    Ranking,
+    /// A ranking that keeps the row with the latest filtered time.
+    KeepLatest,
+    /// The strategy replaces all rows that share a key or a partition.
+    Replacement,
+}
+
+#[derive(Clone)]
+pub struct Crossing<'a> {
+    pub kind: CrossingKind,
+    pub span: Span,
+    pub node: NodeId,
+    /// The unit that the bound must start at for it to see whole groups, if any will do.
+    pub unit: Option<Unit>,
+    /// Its columns as the filter's SELECT has them.
+    pub entities: Vec<Value<'a>>,
+    /// The names of all its columns.
+    pub names: Vec<Name>,
+    /// Only this filter's rows, unjoined with other filtered rows, reach it.
+    pub is_direct: bool,
+    /// For a ranking, its ORDER BY if that has one term.
+    pub sole_order: Option<Span>,
+}
+
+/// What the strategy, or a new dedup, does with the output.
+pub enum Sink {
+    /// Columns, each with the unit that it is cut to.
+    Replaces(Vec<(Name, Unit)>),
+    KeepsLatest {
+        key: Vec<Name>,
+        order: Option<Name>,
+    },
+    None,
+}
+
+#[derive(Default)]
+pub struct Reach<'a> {
+    pub crossings: Vec<Crossing<'a>>,
+    pub obstacle: Option<Fact>,
+    /// Each way from the output down to the filter.
+    pub paths: Vec<Path>,
+}
+
+pub struct Cut<'a, 'c> {
+    pub node: NodeId,
+    /// Where the filtered value comes from.
+    pub subject: &'c [Origin<'a>],
+    /// The subjects of the filters that have the same bound.
+    pub siblings: &'c [Origin<'a>],
+    /// It keeps the values above a bound, so that order and truncation mean something.
+    pub is_lower_bound: bool,
+}
+
+struct Walk<'a, 'w> {
+    flow: &'w Flow<'a>,
+    cut: &'w Cut<'a, 'w>,
+    sink: &'w Sink,
+    reach: Reach<'a>,
+}
+
+/// Far more than any real query has. Each diamond of CTEs doubles them.
+const MOST_PATHS: usize = 500;
+
+impl<'a> Flow<'a> {
+    pub fn reach(&self, condition: Condition<'a>, cut: &Cut<'a, '_>, sink: &Sink) -> Reach<'a> {
+        let mut walk = Walk { flow: self, cut, sink, reach: Reach::default() };
+        if let (Clause::On(table), Some((select, _))) = (condition.clause, self.select(cut.node))
+            && (select.from[table].join != crate::sql::Join::Inner || is_padded(select, table))
+            && !self
+                .input(cut.node, table)
+                .is_some_and(|input| self.is_single_row(input) && select.from[table].join == crate::sql::Join::Cross)
+        {
+            walk.stop(Fact::contradicted(Evidence::FilteredOuterSide).at(condition.expr.span));
+        }
+        walk.visit(cut.node, &Vec::new(), condition.clause, true);
+        walk.reach
+    }
+
+    /// Whether every reader of a SELECT keeps only the rows in which its column of this name is 1.
+    fn is_kept_first(&self, node: NodeId, name: &Name) -> bool {
+        let keeps_first = |(reader, via): &(NodeId, Via)| {
+            let (Via::Input(table), Some((select, _))) = (via, self.select(*reader)) else { return false };
+            let is_it = |value: Option<Value>| matches!(value, Some(Value::Column(Some(owner), found)) if owner == *table && found == *name);
+            conditions(select)
+                .filter_map(|condition| self.first_place(condition))
+                .any(|ranking| is_it(Some(self.bind(*reader, ranking))))
+                || is_it(self.output(*reader, name))
+                    && select.group_by.is_none()
+                    && self.step(|| self.is_kept_first(*reader, name)) == Some(true)
+        };
+        node != self.root && self.nodes[node].readers.iter().all(keeps_first)
+    }
+}
+
+impl<'a> Walk<'a, '_> {
+    fn stop(&mut self, obstacle: Fact) {
+        self.reach.obstacle = Some(self.reach.obstacle.take().map_or(obstacle.clone(), |first| first.and(obstacle)));
+    }
+
+    fn partial(&mut self, span: Span) {
+        self.stop(Fact::contradicted(Evidence::PartialRows(self.flow.quote(span))).at(span));
+    }
+
+    /// `from` is the clause after which the node's rows are cut.
+    fn visit(&mut self, node: NodeId, path: &Path, from: Clause, mut is_direct: bool) {
+        let flow = self.flow;
+        if let Some((select, inputs)) = flow.select(node) {
+            is_direct &= path.is_empty()
+                || inputs
+                    .iter()
+                    .filter(|input| !matches!(flow.nodes[**input].rows, Rows::Table(_) | Rows::Function(_)))
+                    .count()
+                    <= 1;
+            self.select(node, select, path, from, is_direct);
+        }
+        if let Some(limit) = flow.nodes[node].limit.filter(|_| flow.ranking_with_ties(node).is_none()) {
+            self.stop(Fact::contradicted(Evidence::Limit(flow.quote(limit))).at(limit));
+        }
+        if node == flow.root {
+            self.output(path, is_direct);
+        }
+        for (reader, via) in &flow.nodes[node].readers {
+            let above = |input: usize| std::iter::once((*reader, input)).chain(path.iter().copied()).collect::<Path>();
+            match (*via, &flow.nodes[*reader].rows) {
+                _ if self.reach.paths.len() > MOST_PATHS => {
+                    self.stop(Fact::unknown(Evidence::Unreadable(flow.quote(flow.nodes[node].span))))
+                }
+                (Via::Subquery(span), _) => self.subquery(*reader, span),
+                (Via::Input(table), Rows::Select(select, _)) if is_padded(select, table) => {
+                    self.stop(Fact::contradicted(Evidence::FilteredOuterSide).at(select.from[table].span));
+                }
+                (Via::Input(table), Rows::Select(select, _)) if select.from[table].reshaped => {
+                    self.partial(select.from[table].span)
+                }
+                (Via::Input(_), Rows::Set(set, _)) if !set.is_union => self.partial(set.span),
+                (Via::Input(input), _) => {
+                    _ = flow.step(|| self.visit(*reader, &above(input), Clause::Where, is_direct))
+                }
+            }
+        }
+    }
+
+    /// Cut rows may choose entities for `entity in (select ...)`. The rows of each chosen one are then whole.
+    fn subquery(&mut self, reader: NodeId, span: Span) {
+        let flow = self.flow;
+        let conditions =
+            flow.select(reader).into_iter().flat_map(|(select, _)| conditions(select)).flat_map(Expr::disjuncts);
+        let Some(test) =
+            conditions.into_iter().find(|test| matches!(test.kind, Kind::In) && test.args[1].bare().span == span)
+        else {
+            return self.partial(span);
+        };
+        let subject = flow.origins(reader, &flow.bind(reader, &test.args[0]));
+        let cut = Cut { node: reader, subject: &subject, siblings: &[], is_lower_bound: false };
+        let mut walk = Walk { flow, cut: &cut, sink: self.sink, reach: Reach::default() };
+        flow.step(|| walk.visit(reader, &Vec::new(), Clause::Where, false));
+        let Reach { crossings, obstacle, paths } = walk.reach;
+        obstacle.into_iter().for_each(|obstacle| self.stop(obstacle));
+        crossings
+            .into_iter()
+            .filter(|crossing| crossing.unit.is_none())
+            .for_each(|crossing| self.partial(crossing.span));
+        self.reach.paths.extend(paths.into_iter().map(|_| vec![(usize::MAX, usize::MAX)]));
+    }
+
+    fn select(&mut self, node: NodeId, select: &'a Select, path: &Path, from: Clause, is_direct: bool) {
+        let flow = self.flow;
+        if let Some(opaque) = select.opaque.first() {
+            self.stop(Fact::unknown(Evidence::Unreadable(flow.quote(*opaque))).at(*opaque));
+        }
+        for item in &select.items {
+            let missing = crate::model::Placeholder::all_in(item.span.of(flow.text)).find_map(|hole| match hole {
+                crate::model::Placeholder::MissingMacro(name) => Some(Evidence::MissingMacro(name.to_owned())),
+                _ => None,
+            });
+            let opaque = item.expr().is_none_or(|expr| expr.any(|part| matches!(part.kind, Kind::Opaque)))
+                && flow
+                    .statement
+                    .tokens_in(item.span)
+                    .iter()
+                    .any(|token| token.span.of(flow.text).eq_ignore_ascii_case("over"));
+            if let Some(evidence) = missing.or(opaque.then(|| Evidence::Unreadable(flow.quote(item.span)))) {
+                self.stop(Fact::unknown(evidence).at(item.span));
+            }
+        }
+        if matches!(from, Clause::Where | Clause::On(_)) {
+            self.aggregate(node, select, path, is_direct);
+        }
+        if from != Clause::Qualify {
+            self.windows(node, select, path, is_direct);
+        }
+        if let Some((first, last)) = select.distinct_on.first().zip(select.distinct_on.last()) {
+            let order = flow
+                .order_of(node)
+                .iter()
+                .find(|order| !select.distinct_on.iter().any(|term| flow.same_words(term.span, flow, order.expr.span)));
+            let is_sole = order.zip(flow.order_of(node).last()).is_some_and(|(order, last)| order.span == last.span);
+            self.ranking(
+                node,
+                first.span.to(last.span),
+                &select.distinct_on,
+                order.map(|order| (order, is_sole)),
+                path,
+                is_direct,
+            );
+        }
+    }
+
+    fn aggregate(&mut self, node: NodeId, select: &'a Select, path: &Path, is_direct: bool) {
+        let flow = self.flow;
+        let groups = flow.groups(node);
+        let exprs = || select.items.iter().filter_map(|item| item.expr()).chain(&select.having).chain(&select.qualify);
+        let mut aggregates = Vec::new();
+        exprs().for_each(|expr| {
+            expr.walk(|part| aggregates.extend(Some(part).filter(|part| functions::is_aggregate(part))))
+        });
+        let mut grouped = super::known::Known::new(flow, node);
+        groups.iter().flatten().for_each(|term| _ = grouped.add(term.clone()));
+        // GROUP BY with nothing but its terms in the select list is a DISTINCT.
+        let is_distinct = || {
+            select.group_by.is_none()
+                || exprs()
+                    .all(|expr| expr.any(|part| part.window().is_some()) || grouped.has_plainly(&flow.bind(node, expr)))
+        };
+        if aggregates.is_empty() && is_distinct() {
+            return;
+        }
+        let span = select
+            .group_by
+            .as_ref()
+            .map(|group| group.span)
+            .or(aggregates.first().map(|call| call.span))
+            .unwrap_or(select.span);
+        let terms =
+            groups.into_iter().flatten().filter(|_| select.group_by.as_ref().is_some_and(|group| !group.rollup));
+        let mut crossing = self.crossing(CrossingKind::Aggregate, span, node, terms.collect(), path, is_direct);
+        // The latest time of a group, and the values of the row that has it, need no older rows.
+        let latest = |call: &&'a Expr| match (call.function(), &call.args[..]) {
+            (Some("max"), [time]) | (Some("max_by" | "argmax" | "arg_max"), [_, time]) => {
+                self.unit_of(&flow.origins(node, &flow.bind(node, time)), path, false)
+            }
+            _ => None,
+        };
+        if self.cut.is_lower_bound
+            && !aggregates.is_empty()
+            && aggregates.iter().all(|call| latest(call) == Some(Unit::Instant))
+        {
+            (crossing.kind, crossing.unit) = (CrossingKind::KeepLatest, Some(Unit::Instant));
+        }
+        self.reach.crossings.push(crossing);
+    }
+
+    fn windows(&mut self, node: NodeId, select: &'a Select, path: &Path, is_direct: bool) {
+        let flow = self.flow;
+        let firsts =
+            select.qualify.iter().flat_map(Expr::conjuncts).filter_map(|condition| flow.first_place(condition));
+        let firsts: Vec<Value> =
+            firsts.chain(flow.ranking_with_ties(node)).map(|ranking| flow.bind(node, ranking)).collect();
+        let items =
+            select.items.iter().filter_map(|item| Some((item.expr()?, item.name.as_ref().map(|(name, _)| name))));
+        for (expr, name) in
+            items.chain(select.qualify.iter().chain(flow.ranking_with_ties(node)).map(|expr| (expr, None)))
+        {
+            expr.walk(|call| {
+                let Some(window) = call.window().filter(|_| {
+                    !flow
+                        .quote(Span { start: call.span.end.saturating_sub(20).max(call.span.start), ..call.span })
+                        .to_lowercase()
+                        .ends_with("rows current row)")
+                }) else {
+                    return;
+                };
+                let is_first =
+                    firsts.iter().any(|first| matches!(first, Value::Expr(first) if first.span == call.span))
+                        || call.span == expr.bare().span && name.is_some_and(|name| flow.is_kept_first(node, name));
+                if functions::is_ranking(call) && is_first {
+                    let order = window
+                        .order
+                        .first()
+                        .map(|order| (order, window.order.len() == 1 && functions::is_row_number(call)));
+                    return self.ranking(node, call.span, &window.partition, order, path, is_direct);
+                }
+                let terms = window.partition.iter().map(|term| flow.bind(node, term)).collect();
+                let crossing = self.crossing(CrossingKind::Window, call.span, node, terms, path, is_direct);
+                self.reach.crossings.push(crossing);
+            });
+        }
+    }
+
+    /// `order` is the first term of the ranking's order, and whether it is the only one.
+    fn ranking(
+        &mut self,
+        node: NodeId,
+        span: Span,
+        partition: &'a [Expr],
+        order: Option<(&'a crate::sql::Order, bool)>,
+        path: &Path,
+        is_direct: bool,
+    ) {
+        let flow = self.flow;
+        let terms = partition.iter().map(|term| flow.bind(node, term)).collect();
+        let mut crossing = self.crossing(CrossingKind::Ranking, span, node, terms, path, is_direct);
+        let latest = order.filter(|(order, _)| order.descending && self.cut.is_lower_bound);
+        let is_tagged = partition.iter().any(|term| flow.tags(&flow.origins(node, &flow.bind(node, term))).is_some());
+        if let Some(unit) = latest
+            .and_then(|(order, _)| self.unit_of(&flow.origins(node, &flow.bind(node, &order.expr)), path, is_tagged))
+        {
+            (crossing.kind, crossing.unit) =
+                (CrossingKind::KeepLatest, Some(crossing.unit.map_or(unit, |other| other.min(unit))));
+        }
+        crossing.sole_order = order.filter(|(_, is_sole)| *is_sole).map(|(order, _)| order.span);
+        self.reach.crossings.push(crossing);
+    }
+
+    /// The unit that a value cuts the filtered one to, if it is that one in every branch that can share its groups.
+    fn unit_of(&self, origins: &[Origin<'a>], path: &Path, is_tagged: bool) -> Option<Unit> {
+        let is_ours = |origin: &Origin| self.cut.subject.iter().any(|subject| origin.is(path, subject));
+        let is_siblings = |origin: &Origin| {
+            self.cut.siblings.iter().any(|sibling| {
+                origin
+                    .path
+                    .len()
+                    .checked_sub(sibling.path.len())
+                    .is_some_and(|above| origin.is(&origin.path[..above], sibling))
+            })
+        };
+        let is_whole = !self.cut.subject.is_empty()
+            && self.cut.subject.iter().all(|subject| origins.iter().any(|origin| origin.is(path, subject)))
+            && (is_tagged || origins.iter().all(|origin| is_ours(origin) || is_siblings(origin)));
+        let unit =
+            origins.iter().filter(|origin| is_ours(origin)).map(|origin| origin.unit).max().filter(|_| is_whole)?;
+        (self.cut.is_lower_bound || self.cut.subject.iter().all(|subject| subject.unit.covers(unit))).then_some(unit)
+    }
+
+    fn crossing(
+        &self,
+        kind: CrossingKind,
+        span: Span,
+        node: NodeId,
+        terms: Vec<Value<'a>>,
+        path: &Path,
+        is_direct: bool,
+    ) -> Crossing<'a> {
+        let flow = self.flow;
+        let origins: Vec<Vec<Origin>> = terms.iter().map(|term| flow.origins(node, term)).collect();
+        let entities = terms.into_iter().filter_map(|term| flow.push_down(node, term, path, false)).collect();
+        self.crossing_of(kind, span, node, origins, entities, path, is_direct)
+    }
+
+    #[expect(clippy::too_many_arguments)]
+    fn crossing_of(
+        &self,
+        kind: CrossingKind,
+        span: Span,
+        node: NodeId,
+        mut origins: Vec<Vec<Origin<'a>>>,
+        mut entities: Vec<Value<'a>>,
+        path: &Path,
+        is_direct: bool,
+    ) -> Crossing<'a> {
+        let flow = self.flow;
+        // A hash stands for its parts.
+        let parts = origins
+            .iter()
+            .filter(|all| all.len() == 1)
+            .flat_map(|all| flow.with_parts(all.clone()).into_iter().skip(1))
+            .map(|part| vec![part]);
+        origins.extend(parts.collect::<Vec<_>>());
+        let is_tagged = origins.iter().any(|origins| flow.tags(origins).is_some());
+        // The rows of an entity in one branch of a union are not all of its rows.
+        entities.retain(|_| is_tagged || path.iter().all(|(node, _)| flow.select(*node).is_some()));
+        Crossing {
+            kind,
+            span,
+            node,
+            unit: origins.iter().filter_map(|origins| self.unit_of(origins, path, is_tagged)).min(),
+            entities,
+            names: origins.iter().flatten().flat_map(|origin| origin.names.clone()).collect(),
+            is_direct,
+            sole_order: None,
+        }
+    }
+
+    fn output(&mut self, path: &Path, is_direct: bool) {
+        let flow = self.flow;
+        self.reach.paths.push(path.clone());
+        let columns = match self.sink {
+            Sink::Replaces(columns) => columns.clone(),
+            Sink::KeepsLatest { key, .. } => key.iter().map(|name| (name.clone(), Unit::Instant)).collect(),
+            Sink::None => return,
+        };
+        let cut_to = |(name, unit): &(Name, Unit)| {
+            flow.output_origins(name)
+                .into_iter()
+                .map(|origin| Origin { unit: origin.unit.max(*unit), ..origin })
+                .collect()
+        };
+        let exact = columns.iter().filter(|(_, unit)| *unit == Unit::Instant);
+        let entities = exact
+            .filter_map(|(name, _)| flow.push_slot_down(flow.root, Slot::Name(name.clone()), path, false))
+            .collect();
+        let (span, origins): (_, Vec<Vec<Origin>>) = (flow.nodes[flow.root].span, columns.iter().map(cut_to).collect());
+        let is_tagged = origins.iter().any(|origins| flow.tags(origins).is_some());
+        let mut crossing =
+            self.crossing_of(CrossingKind::Replacement, span, flow.root, origins, entities, path, is_direct);
+        if let Sink::KeepsLatest { order, .. } = self.sink {
+            let by_order = order
+                .as_ref()
+                .filter(|_| self.cut.is_lower_bound)
+                .and_then(|order| self.unit_of(&flow.output_origins(order), path, is_tagged));
+            crossing.kind = if by_order.is_some() { CrossingKind::KeepLatest } else { CrossingKind::Ranking };
+            crossing.unit = by_order.into_iter().chain(crossing.unit).min();
+        }
+        self.reach.crossings.push(crossing);
+    }
+}

@@ -1,0 +1,97 @@
+//! What tells the versions of a row apart.
+
+use super::conditions::Alternatives;
+use super::flow::Flow;
+use super::lineage::Leaf;
+use super::{KeyPart, Subject, Volatility, functions, naming};
+use crate::sql::Name;
+
+#[derive(Clone, Debug, Default)]
+pub struct VersionOrder {
+    /// Output columns with their names as written; the greatest is the latest.
+    pub columns: Vec<(Name, String)>,
+    pub basis: Basis,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    Setting,
+    Watermark,
+    VersionColumn,
+    /// A time that is not known to be a version's.
+    Guess,
+    #[default]
+    Nothing,
+}
+
+impl Subject<'_> {
+    pub(super) fn version_order<'a>(
+        &self,
+        flow: &Flow<'a>,
+        conditions: &[Alternatives<'a>],
+        key: &[KeyPart],
+    ) -> VersionOrder {
+        if !self.settings.order_by.is_empty() {
+            let column = |written: &String| {
+                let written = written.strip_suffix(" desc").or(written.strip_suffix(" DESC")).unwrap_or(written).trim();
+                (Name::new(written), written.to_owned())
+            };
+            return VersionOrder {
+                columns: self.settings.order_by.iter().map(column).collect(),
+                basis: Basis::Setting,
+            };
+        }
+        let tests = || conditions.iter().flat_map(|found| found.main_tests().map(|test| (found.condition.node, test)));
+        let carrier = |on_maximum: bool| {
+            let (node, test) = tests().find(|(_, test)| test.bound.max().is_some() == on_maximum)?;
+            let subject = flow.subject_origins(node, test);
+            let carriers = flow
+                .candidates(test)
+                .into_iter()
+                .filter_map(|column| Some((flow.carries(&flow.output_origins(&column.0), &subject)?, column)));
+            carriers.min_by_key(|(unit, _)| *unit).map(|(_, column)| column)
+        };
+        let is_key = |(name, _): &(Name, String)| key.iter().any(|part| part.column() == Some(name));
+        let is_from_source = |name: &Name| {
+            let is_constant = |leaf: &Leaf| matches!(leaf, Leaf::Expr(expr, _) if functions::is_literal(expr) || !expr.any(|part| part.column().is_some()));
+            flow.slot_volatility(flow.root, &super::columns::Slot::Name(name.clone())) == Volatility::Steady
+                && !flow.output_origins(name).iter().any(|origin| is_constant(&origin.leaf))
+        };
+        let named = || {
+            let spelt = |(name, span): (Name, Option<crate::sql::Span>)| {
+                let is_bare =
+                    name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
+                        && self.model.warehouse.dialect != "clickhouse";
+                Some((
+                    name.clone(),
+                    span.map(|span| span.of(flow.text).to_owned()).or(is_bare.then(|| name.to_string()))?,
+                ))
+            };
+            flow.columns(flow.root).named.into_iter().filter_map(spelt).filter(|column| !is_key(column))
+        };
+        let version = named()
+            .filter(|(name, _)| naming::version_rank(name).is_some() && is_from_source(name))
+            .min_by_key(|(name, _)| naming::version_rank(name));
+        let (columns, basis) = match (carrier(true), version) {
+            // Versions that share the watermark, as when it is in the key or is a time of creation.
+            (Some(watermark), Some(version))
+                if watermark.0 != version.0
+                    && (is_key(&watermark) || naming::version_rank(&watermark.0) != Some(0)) =>
+            {
+                (vec![watermark, version], Basis::Watermark)
+            }
+            (Some(watermark), _) if !is_key(&watermark) || key.len() > 1 && naming::suggests_time(&watermark.0) => {
+                (vec![watermark], Basis::Watermark)
+            }
+            (_, Some(version)) => (vec![version], Basis::VersionColumn),
+            _ => match carrier(false)
+                .filter(|column| !is_key(column))
+                .or_else(|| named().find(|(name, _)| naming::suggests_time(name) && is_from_source(name)))
+            {
+                Some(guess) => (vec![guess], Basis::Guess),
+                None => (Vec::new(), Basis::Nothing),
+            },
+        };
+        VersionOrder { columns, basis }
+    }
+}

@@ -1,0 +1,174 @@
+//! Reads date arithmetic in any warehouse's spelling.
+
+use super::flow::Flow;
+use crate::sql::{Expr, Kind, Operator, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unit {
+    /// Not truncated at all.
+    Instant,
+    Second,
+    Minute,
+    Hour,
+    Day,
+    Week,
+    Month,
+    Quarter,
+    Year,
+}
+
+impl Unit {
+    pub fn parse(word: &str) -> Option<Self> {
+        Some(match word.trim_matches(['\'', '"']).to_ascii_lowercase().trim_end_matches('s') {
+            "second" | "sec" => Self::Second,
+            "minute" | "min" | "mi" => Self::Minute,
+            "hour" | "hh" | "hr" | "h" => Self::Hour,
+            "day" | "dd" | "d" => Self::Day,
+            "week" | "wk" => Self::Week,
+            "month" | "mm" | "mon" => Self::Month,
+            "quarter" => Self::Quarter,
+            "year" | "yyyy" | "yy" => Self::Year,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        ["instant", "second", "minute", "hour", "day", "week", "month", "quarter", "year"][self as usize]
+    }
+
+    /// For a month or longer, the shortest that it can be.
+    pub fn seconds(self) -> i64 {
+        const DAY: i64 = 86_400;
+        [0, 1, 60, 3600, DAY, 7 * DAY, 28 * DAY, 89 * DAY, 365 * DAY][self as usize]
+    }
+
+    /// Whether each start of this unit is also a start of `smaller`.
+    pub fn covers(self, smaller: Self) -> bool {
+        self == smaller || self > smaller && smaller != Self::Week
+    }
+
+    /// What a time at the start of this unit is the start of after a shift.
+    pub fn after(self, shift: Option<(i64, Self)>) -> Self {
+        let Some((amount, unit)) = shift else { return self.min(Self::Day) };
+        let is_multiple = |size: Self| {
+            size <= Self::Week
+                && unit <= Self::Week
+                && amount.saturating_mul(unit.seconds()) % size.seconds().max(1) == 0
+        };
+        let kept =
+            [self, Self::Month, Self::Day, Self::Hour, Self::Minute].into_iter().filter(|size| self.covers(*size));
+        kept.into_iter().find(|size| unit.covers(*size) || is_multiple(*size)).unwrap_or(Self::Instant)
+    }
+}
+
+/// One operation on a time.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// `typed` if it also makes a time of anything else, as a cast to DATE does.
+    Trunc {
+        unit: Unit,
+        typed: bool,
+    },
+    /// To a timestamp.
+    Convert,
+    Shift(Shift),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shift {
+    pub backward: bool,
+    /// Unknown for a plain number or a variable.
+    pub size: Option<(i64, Unit)>,
+    /// The time that is shifted.
+    pub operand: Span,
+}
+
+impl<'a> Flow<'a> {
+    fn unit(&self, expr: &Expr) -> Option<Unit> {
+        matches!(expr.kind, Kind::String | Kind::Column { table: None, .. })
+            .then(|| Unit::parse(expr.span.of(self.text)))?
+    }
+
+    fn amount(&self, expr: &Expr) -> Option<i64> {
+        expr.bare().span.of(self.text).replace([' ', '\'', '"'], "").parse().ok()
+    }
+
+    fn interval(&self, expr: &Expr) -> Option<(i64, Unit)> {
+        match (&expr.bare().kind, &expr.bare().args[..]) {
+            (Kind::Interval(Some(unit)), [amount]) => Some((self.amount(amount)?, Unit::parse(unit)?)),
+            (Kind::Interval(None) | Kind::Cast { .. }, [text]) => {
+                let text = text.span.of(self.text).trim_matches(['\'', '"', ' ']);
+                let (amount, unit) = text.split_at(text.find(|c: char| c.is_alphabetic())?);
+                Some((amount.trim().parse().ok()?, Unit::parse(unit)?))
+            }
+            _ => None,
+        }
+    }
+
+    /// The outermost operation of an expression, if it is one on a time, and its operand.
+    pub fn time_step(&self, expr: &'a Expr) -> Option<(Step, &'a Expr)> {
+        let trunc = |unit, typed, operand| Some((Step::Trunc { unit, typed }, operand));
+        let shift = |sign: i64, amount: &Expr, size: Option<(i64, Unit)>, operand: &'a Expr| {
+            let is_negative =
+                size.map_or(amount.span.of(self.text).trim_start_matches(['(', ' ']).starts_with('-'), |(n, _)| n < 0);
+            let size = size.map(|(amount, unit)| (amount.saturating_abs(), unit));
+            Some((Step::Shift(Shift { backward: (sign < 0) != is_negative, size, operand: operand.span }), operand))
+        };
+        let name = match (&expr.kind, &expr.args[..]) {
+            (Kind::Cast { to, .. }, [value]) if matches!(&**to, "date" | "date32") => {
+                return trunc(Unit::Day, true, value);
+            }
+            (Kind::Cast { to, .. }, [value]) if to.starts_with("timestamp") || to.contains("datetime") => {
+                return Some((Step::Convert, value));
+            }
+            (Kind::Binary(operator @ (Operator::Plus | Operator::Minus)), [value, amount])
+                if !amount.any(|part| part.column().is_some() || part.query().is_some()) =>
+            {
+                return shift(if *operator == Operator::Minus { -1 } else { 1 }, amount, self.interval(amount), value);
+            }
+            _ => expr.function()?,
+        };
+        let sign = if name.contains("sub") { -1 } else { 1 };
+        match (name, &expr.args[..]) {
+            ("date" | "to_date" | "todate" | "todate32", [value]) => trunc(Unit::Day, true, value),
+            ("trunc", [value]) => trunc(Unit::Day, false, value),
+            ("tomonday", [value]) => trunc(Unit::Week, false, value),
+            (
+                "timestamp" | "datetime" | "todatetime" | "to_timestamp" | "to_timestamp_ntz" | "to_timestamp_tz"
+                | "to_timestamp_ltz",
+                [value],
+            ) => Some((Step::Convert, value)),
+            // ClickHouse's own weeks start on another day than `date_trunc`'s.
+            (_, [value]) if let Some(unit) = name.strip_prefix("tostartof") => {
+                trunc(Unit::parse(unit).filter(|u| *u != Unit::Week)?, false, value)
+            }
+            ("date_trunc" | "datetrunc" | "timestamp_trunc" | "datetime_trunc" | "trunc", [first, second]) => {
+                // BigQuery has the unit last, and a column can be named `day`.
+                let unit_is_first = matches!(first.kind, Kind::String)
+                    || self.unit(second).is_none()
+                    || self.upstream.warehouse.dialect != "bigquery" && name != "trunc" && self.unit(first).is_some();
+                if unit_is_first {
+                    trunc(self.unit(first)?, false, second)
+                } else {
+                    trunc(self.unit(second)?, false, first)
+                }
+            }
+            ("dateadd" | "date_add" | "timestampadd" | "timeadd" | "datesub" | "date_sub", [unit, amount, value]) => {
+                shift(sign, amount, self.amount(amount).zip(self.unit(unit)), value)
+            }
+            (
+                "date_add" | "dateadd" | "date_sub" | "timestamp_add" | "timestamp_sub" | "datetime_add"
+                | "datetime_sub",
+                [value, amount],
+            ) => {
+                shift(sign, amount, self.interval(amount).or(self.amount(amount).map(|days| (days, Unit::Day))), value)
+            }
+            (_, [value, amount]) => {
+                let unit =
+                    Unit::parse(name.strip_prefix("add").or(name.strip_prefix("subtract"))?.trim_start_matches('_'))?;
+                shift(sign, amount, self.amount(amount).map(|amount| (amount, unit)), value)
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Whether anything but the filters themselves stands against re-reading a window of rows.
+
+use super::conditions::Alternatives;
+use super::evidence::{Evidence, Fact};
+use super::filters::Filter;
+use super::flow::Flow;
+use super::groups::{Cut, Sink};
+use super::modes::Differences;
+use super::time::Unit;
+use super::watermark::Base;
+use crate::sql::{Expr, Name};
+
+/// Gives each filter the start date that the full refresh has in its place, and judges all else that differs.
+pub(super) fn mode_differences<'a>(
+    full: &Flow<'a>,
+    flow: &Flow<'a>,
+    differences: &Differences<'a>,
+    conditions: &[&Alternatives<'a>],
+    filters: &mut [Filter],
+) -> Option<Fact> {
+    let column = |expr: &Expr| expr.find(&mut |part| part.column().cloned());
+    let mut first = differences.other.map(|span| Fact::unknown(Evidence::ModesDiffer(flow.quote(span))).at(span));
+    for (expr, full_node, node) in &differences.only_full {
+        let start: Option<Name> = full
+            .lower_bound(*full_node, expr, &[])
+            .filter(|test| matches!(test.bound.base, Base::Fixed))
+            .and_then(|test| column(test.subject));
+        let is_its_filter = |found: &&&Alternatives| {
+            found.condition.node == *node
+                && found.main_tests().all(|test| start.is_some() && column(test.subject) == start)
+        };
+        let filter = conditions
+            .iter()
+            .find(is_its_filter)
+            .and_then(|found| filters.iter_mut().find(|filter| filter.span == found.condition.expr.span));
+        match filter.filter(|filter| filter.start.is_none()) {
+            Some(filter) => filter.start = Some(expr.span),
+            None => _ = first.get_or_insert_with(|| Fact::unknown(Evidence::ModesDiffer(full.quote(expr.span)))),
+        }
+    }
+    first
+}
+
+/// A condition of the incremental run alone, which stays as it is, must leave whole groups too.
+pub(super) fn second_filter<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, sink: &Sink) -> Option<Fact> {
+    let (condition, node) = (found.condition, found.condition.node);
+    let test = found.main_tests().next().filter(|_| found.tests.len() == 1 && !found.has_other);
+    let mut columns = Vec::new();
+    condition
+        .expr
+        .walk(|part| columns.extend(Some(part).filter(|part| matches!(part.kind, crate::sql::Kind::Column { .. }))));
+    let sole = columns.first().copied().filter(|first| columns.iter().all(|other| other.column() == first.column()));
+    let subject = test
+        .map(|test| test.subject)
+        .or(found.entity)
+        .or(sole)
+        .map(|subject| flow.origins(node, &flow.bind(node, subject)))
+        .unwrap_or_default();
+    let reach =
+        flow.reach(condition, &Cut { node, subject: &subject, siblings: &[], is_lower_bound: test.is_some() }, sink);
+    let aligned = test.filter(|test| !test.is_strict).map_or(Unit::Instant, |test| {
+        test.bound.alignment(if let Base::Clock(unit) = test.bound.base { unit } else { Unit::Instant })
+    });
+    let is_whole = |unit: Unit| aligned.covers(unit) || subject.iter().all(|origin| origin.unit.covers(unit));
+    let cuts = reach.obstacle.is_some() || reach.crossings.iter().any(|crossing| !crossing.unit.is_some_and(is_whole));
+    cuts.then(|| Fact::contradicted(Evidence::SecondFilter(flow.quote(condition.expr.span))).at(condition.expr.span))
+}

@@ -1,0 +1,76 @@
+//! `dbt-idem explain`
+
+use super::shared::Shared;
+use super::{Output, Status};
+use crate::error::{Error, Result, nearest};
+use crate::plan::Rule;
+use crate::report;
+use crate::run::{self, Options};
+use std::path::{Path, PathBuf};
+
+const EXAMPLES: &str = "\
+Examples:
+  dbt-idem explain orders
+  dbt-idem explain models/marts/orders.sql
+  dbt-idem explain missing-lookback";
+
+/// Show a model's facts and their evidence, or a rule's page
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// A model's name or file, or a rule. Without it, the rules are listed
+    #[arg(value_name = "MODEL|RULE")]
+    subject: Option<String>,
+    /// Where to look for a model that is given by name [default: .]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
+    let text = match arguments.subject {
+        None => Rule::ALL.iter().map(|rule| format!("{rule:<25}{}\n", rule.summary())).collect(),
+        Some(name) => match Rule::named(&name) {
+            Ok(rule) => report::explain_rule(rule),
+            // No model's name has a dash, since it is also its table's.
+            Err(error) if name.contains('-') && !name.contains(['/', '.']) => return Err(error),
+            Err(_) => models(&name, arguments.shared.options(arguments.paths)?)?,
+        },
+    };
+    output.styled(&text).map(|()| Status::Done)
+}
+
+fn models(name: &str, options: Options) -> Result<String> {
+    let is_file = Path::new(name).is_file();
+    let (paths, select) = if is_file {
+        (vec![name.into()], vec!["*".to_owned()])
+    } else {
+        (options.paths.clone(), vec![name.to_owned()])
+    };
+    let report =
+        run::examine(&Options { paths, select, explain: true, ..options.clone() }).map_err(|error| {
+            match error.message.contains("matches the selection") {
+                true => {
+                    let known = run::examine(&options).map(|all| all.models).unwrap_or_default();
+                    let rules = Rule::ALL.iter().map(|rule| rule.name());
+                    let help = nearest(name, known.iter().map(|model| model.name.as_str()).chain(rules))
+                        .map(|nearest| format!("did you mean `{nearest}`?"));
+                    Error { help, ..Error::new(format!("there is no model or rule `{name}`")) }
+                }
+                false => error,
+            }
+        })?;
+    // Callers of a shared macro come along with a model.
+    let is_asked = |model: &&run::ModelReport| {
+        model.name == name || Path::new(name).canonicalize().is_ok_and(|path| path == model.source.path)
+    };
+    let has_exact = report.models.iter().any(|model| is_asked(&model));
+    let explained: Vec<String> =
+        report.models.iter().filter(|model| !has_exact || is_asked(model)).map(report::explain_model).collect();
+    Ok(if explained.is_empty() {
+        format!("`{name}` is not an enabled incremental model, so there is nothing to explain.\n")
+    } else {
+        explained.join("\n")
+    })
+}

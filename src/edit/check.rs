@@ -1,0 +1,252 @@
+//! Evaluates and analyses an edited model from scratch, and requires the intended change and no other.
+
+use super::{Edits, Job, Refusal, apply};
+use crate::analysis::{Facts, Reading, Readings, Subject};
+use crate::jinja::{FileId, Site, Template};
+use crate::model::Model;
+use crate::plan::{self, Cause, Context, Hold, Part, Plan};
+use crate::project::MacroFile;
+use crate::source::{SourceFile, has_word, line_and_column};
+use crate::sql::{self, Name, TokenKind};
+
+/// Conditions beyond this many are not tried the other way, and make the fix unsafe.
+const MOST_CONDITIONS: usize = 24;
+
+/// The model before the edit.
+pub struct Before<'b> {
+    pub template: &'b Template,
+    pub plan: &'b Plan,
+    /// The conditions whose less likely outcome it was read under.
+    pub flipped: &'b [Site],
+    pub allow_unsafe: bool,
+}
+
+struct Checker<'c> {
+    job: Job<'c>,
+    before: &'c Before<'c>,
+    /// The edited model.
+    subject: Subject<'c>,
+    template: &'c Template,
+    source: &'c str,
+}
+
+/// Says whether the edited model has a further rewrite, which the first ones made possible.
+pub fn check(job: Job, edits: &Edits, before: &Before) -> Result<bool, Refusal> {
+    let context = job.context;
+    let blamed = job.rewrites.parts().first().copied().unwrap_or(Part::Dedup);
+    let bug = |what: String| (blamed, Hold::sure(Cause::Bug, what));
+    let source = apply(context.source, &edits.model).map_err(|_| bug("its edits overlap".into()))?;
+    let template = Template::parse(&source).map_err(|error| bug(error.message))?;
+    let macros = edited_macros(context.subject.model, edits)
+        .ok_or_else(|| (blamed, super::unplaced("one macro writes filters that need different edits")))?;
+    let model = Model { edited_macros: &macros, ..context.subject.model };
+    let inherited = model.inherited_config().map_err(|error| bug(error.message))?;
+    let config = model.configure(&template, inherited).map_err(|error| bug(error.message))?.config;
+    let mut key = context.subject.config.unique_key();
+    if let Some(surrogate) = &job.rewrites.surrogate {
+        key = surrogate.kept_parts.iter().map(|part| key[*part].clone()).chain([surrogate.column.clone()]).collect();
+    }
+    if config.unique_key() != key {
+        return Err((blamed, super::unplaced("a macro sets `unique_key` after the model does")));
+    }
+    let written: String =
+        edits.model.iter().chain(edits.macros.iter().map(|(_, edit)| edit)).map(|edit| edit.text.as_str()).collect();
+    let mut values = job.readings.both().into_iter().flat_map(|reading| &reading.evaluation.environment_values);
+    if values.any(|value| {
+        value.chars().any(char::is_alphabetic)
+            && has_word(&written, value)
+            && !has_word(context.source, value)
+            && context.sql.contains(value.as_str())
+    }) {
+        return Err((blamed, super::unplaced("the edit would hold the value of an environment variable")));
+    }
+    let checker = Checker {
+        job,
+        before,
+        subject: Subject { model, config: &config, ..context.subject },
+        template: &template,
+        source: &source,
+    };
+    let (readings, flipped) = checker.subject.read_likely(&template, None).map_err(|problem| bug(problem.cause))?;
+    let has_more = checker.compare(job.readings, context.facts, &readings).map_err(bug)?;
+    checker.other_outcomes(&readings, &flipped).map(|()| has_more)
+}
+
+fn edited_macros(model: Model, edits: &Edits) -> Option<Vec<(FileId, MacroFile)>> {
+    let edited = |edits: &[(FileId, super::Edit)]| {
+        let file = model.project.macros.file(edits[0].0)?;
+        let text = apply(&file.source.text, &edits.iter().map(|(_, edit)| edit.clone()).collect::<Vec<_>>()).ok()?;
+        Some((edits[0].0, MacroFile::new(SourceFile { path: file.source.path.clone(), text }, file.owner)))
+    };
+    edits.macros.chunk_by(|a, b| a.0 == b.0).map(edited).collect()
+}
+
+fn sites(readings: &Readings) -> Vec<Site> {
+    let mut sites = readings.incremental.evaluation.sites.clone();
+    sites.extend(
+        readings.full.evaluation.sites.iter().filter(|site| !readings.incremental.evaluation.sites.contains(site)),
+    );
+    sites
+}
+
+impl Checker<'_> {
+    fn analyse(&self, readings: &Readings) -> Result<Facts, String> {
+        self.subject.analyse(readings, self.job.context.upstream).map_err(|problem| problem.cause)
+    }
+
+    /// What holds for any edit, safe or not.
+    fn is_intact(&self, old: &Readings, old_facts: &Facts, new: &Readings, facts: &Facts) -> Result<(), String> {
+        let rewrites = self.job.rewrites;
+        let added = rewrites
+            .surrogate
+            .iter()
+            .filter(|surrogate| !surrogate.exists)
+            .map(|surrogate| Name::new(&surrogate.column));
+        for ((old, old_output), (new, output)) in
+            old.both().into_iter().zip(old_facts.output.both()).zip(new.both().into_iter().zip(facts.output.both()))
+        {
+            let expected = old_output.columns.iter().map(|column| column.name.clone()).chain(added.clone());
+            if old_output.open != output.open || !expected.eq(output.columns.iter().map(|column| column.name.clone())) {
+                return Err("the columns changed".into());
+            }
+            let replaced =
+                old_output.select.as_ref().filter(|select| select.passes_on.is_some()).map(|_| old_output.body);
+            let lengthened = old_facts.filters.iter().filter(|filter| {
+                rewrites.widen.is_some()
+                    && std::ptr::eq(old_output, &old_facts.output.incremental)
+                    && filter.looks_back()
+            });
+            if !keeps_tokens(
+                old,
+                new,
+                &replaced.into_iter().chain(lengthened.map(|filter| filter.span)).collect::<Vec<_>>(),
+            ) {
+                return Err("a part of the query was lost".into());
+            }
+            let dialect = &self.subject.model.warehouse.dialect;
+            if old.sql() != new.sql()
+                && !sql::second_opinion(new.sql(), dialect)
+                && sql::second_opinion(old.sql(), dialect)
+                && !has_new_syntax(new)
+            {
+                return Err("sqlparser rejects the result".into());
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(&self, old: &Readings, old_facts: &Facts, new: &Readings) -> Result<bool, String> {
+        let facts = self.analyse(new)?;
+        self.is_intact(old, old_facts, new, &facts)?;
+        if self.job.rewrites.dedup.is_some() && !facts.is_unique() {
+            return Err("the dedup does not cover the whole output".into());
+        }
+        let context = Context {
+            subject: self.subject,
+            facts: &facts,
+            source: self.source,
+            sql: new.incremental.sql(),
+            ..self.job.context
+        };
+        let plan = plan::plan(context, self.before.allow_unsafe, &[]);
+        match plan
+            .findings
+            .iter()
+            .find(|finding| self.before.plan.fixes(finding.rule) || !self.before.plan.finds(finding.rule))
+        {
+            Some(finding) => Err(format!("the result has the finding `{}`", finding.rule)),
+            None => Ok(!plan.rewrites.is_empty()),
+        }
+    }
+
+    /// Tries each condition that can go the other way in a real run.
+    fn other_outcomes(&self, new: &Readings, new_flipped: &[Site]) -> Result<(), Refusal> {
+        let (context, parts) = (self.job.context, self.job.rewrites.parts());
+        let (old_sites, new_sites) = (sites(self.job.readings), sites(new));
+        let hold = |site: &Site, is_doubt: bool, reason: &str| {
+            let place = match context.subject.model.project.macros.file(site.file) {
+                Some(file) => format!(
+                    "{}:{}",
+                    crate::source::shown(&file.source.path),
+                    line_and_column(&file.source.text, site.offset).0
+                ),
+                None => format!("line {}", line_and_column(context.source, site.offset).0),
+            };
+            Hold { cause: Cause::Condition, is_doubt, reason: format!("with the other outcome at {place}, {reason}") }
+        };
+        if let Some(site) = old_sites.first().filter(|_| {
+            (old_sites.len() != new_sites.len() || old_sites.len() > MOST_CONDITIONS) && !self.before.allow_unsafe
+        }) {
+            return Err((parts[0], hold(site, true, "and at others, the fix was not checked")));
+        }
+        let toggled = |flipped: &[Site], site: &Site| {
+            if flipped.contains(site) { Vec::new() } else { [flipped, &[*site]].concat() }
+        };
+        for (old_site, new_site) in old_sites.iter().zip(&new_sites).take(MOST_CONDITIONS) {
+            // An outcome that gave no query before the edit is not one that real runs have.
+            let Ok(old) = context.subject.read(self.before.template, None, &toggled(self.before.flipped, old_site))
+            else {
+                continue;
+            };
+            if old.both().map(Reading::sql) == self.job.readings.both().map(Reading::sql) {
+                continue;
+            }
+            let broken = |reason: String| (parts[0], hold(old_site, false, &reason));
+            let new = self
+                .subject
+                .read(self.template, None, &toggled(new_flipped, new_site))
+                .map_err(|problem| broken(problem.cause))?;
+            let Ok(old_facts) = context.subject.analyse(&old, context.upstream) else { continue };
+            let facts = self.analyse(&new).map_err(broken)?;
+            self.is_intact(&old, &old_facts, &new, &facts).map_err(broken)?;
+            if let Some((part, reason)) = self.risk(&old, &old_facts, &facts).filter(|_| !self.before.allow_unsafe) {
+                return Err((part, hold(old_site, true, &reason)));
+            }
+        }
+        Ok(())
+    }
+
+    /// What speaks against the rewrites under another outcome.
+    fn risk(&self, old: &Readings, old_facts: &Facts, facts: &Facts) -> Option<(Part, String)> {
+        let rewrites = self.job.rewrites;
+        let plan = plan::plan(Context { facts: old_facts, sql: old.incremental.sql(), ..self.job.context }, false, &[]);
+        let is_widened = |finding: &&plan::Finding| {
+            self.before.plan.fixes(finding.rule)
+                && !matches!(finding.rule, plan::Rule::MissingDedup | plan::Rule::NullableKey)
+        };
+        if let Some(hold) = plan.findings.iter().filter(is_widened).find_map(|finding| finding.hold.as_ref()) {
+            return Some((if rewrites.widen.is_some() { Part::Widen } else { Part::Guard }, hold.reason.clone()));
+        }
+        if rewrites
+            .widen
+            .as_ref()
+            .zip(plan.rewrites.widen.as_ref())
+            .is_some_and(|(ours, theirs)| (&ours.guarded_parts, &ours.outer) != (&theirs.guarded_parts, &theirs.outer))
+            || rewrites.widen.is_some() && facts.filters.iter().any(|filter| filter.groups.partial.is_some())
+        {
+            return Some((Part::Widen, "the filter needs another edit".to_owned()));
+        }
+        rewrites.dedup.as_ref()?;
+        match () {
+            _ if !old_facts.grain.is_proved() => Some(old_facts.grain.evidence.to_string()),
+            _ if !facts.is_unique() => Some("the dedup does not cover the whole output".to_owned()),
+            _ => None,
+        }
+        .map(|reason| (Part::Dedup, reason))
+    }
+}
+
+/// Whether the old tokens, but for those in `replaced`, are all in the new query and in order.
+fn keeps_tokens(old: &Reading, new: &Reading, replaced: &[sql::Span]) -> bool {
+    let mut new_words = new.statement.tokens.iter().map(|token| token.span.of(new.sql()));
+    let kept = old.statement.tokens.iter().filter(|token| !replaced.iter().any(|span| span.contains(token.span)));
+    kept.into_iter().all(|token| {
+        let word = token.span.of(old.sql());
+        new_words.any(|new| new == word || token.kind == TokenKind::Operator && new.strip_suffix('=') == Some(word))
+    })
+}
+
+/// sqlparser lacks the forms that carry a row as one value.
+fn has_new_syntax(reading: &Reading) -> bool {
+    reading.sql().contains("whole_row")
+}

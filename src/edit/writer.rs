@@ -1,0 +1,116 @@
+//! Renders the templates in `transforms/`, in the model's keyword case and for all its warehouses.
+
+use super::style::Style;
+use crate::project::{Spelling, Warehouse};
+use minijinja::{Environment, Value};
+use std::sync::LazyLock;
+
+/// Private-use characters around text whose case must not change.
+const KEEP: [char; 2] = ['\u{e002}', '\u{e003}'];
+
+macro_rules! templates {
+    ($($name:literal)*) => { [$(($name, include_str!(concat!("../../transforms/", $name, ".sql")))),*] };
+}
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.add_filter("keep", |text: &str| keep(text));
+    let files = templates! {
+        "missing-dedup/ranking" "missing-dedup/first" "missing-dedup/with_ties" "missing-dedup/select"
+        "missing-lookback/reread" "missing-lookback/from_this" "missing-lookback/zero_safe" "missing-lookback/not_loaded"
+        "partial-aggregate/entities" "empty-target/floor" "empty-target/not_exists"
+    };
+    for (name, text) in files {
+        environment.add_template(name, text).expect("the templates are valid");
+    }
+    environment
+});
+
+/// The user's own text, or text that is cased already.
+pub fn keep(text: &str) -> Value {
+    format!("{}{text}{}", KEEP[0], KEEP[1]).into()
+}
+
+pub fn keep_all<T: AsRef<str>>(texts: &[T]) -> Value {
+    texts.iter().map(|text| keep(text.as_ref())).collect::<Vec<_>>().into()
+}
+
+pub fn keep_some(text: Option<&str>) -> Value {
+    text.map(keep).unwrap_or_default()
+}
+
+pub struct Writer<'w> {
+    pub style: Style,
+    pub warehouses: &'w [&'static Warehouse],
+}
+
+impl Writer<'_> {
+    pub fn all(&self, can: impl Fn(&Warehouse) -> bool) -> bool {
+        self.warehouses.iter().all(|warehouse| can(warehouse))
+    }
+
+    pub fn any(&self, test: impl Fn(&Warehouse) -> bool) -> bool {
+        self.warehouses.iter().any(|warehouse| test(warehouse))
+    }
+
+    fn context(&self, values: &[(&str, Value)]) -> Value {
+        let common = [("this", keep("{{ this }}")), ("indent", self.style.indent.as_str().into())];
+        Value::from_pairs(common.into_iter().chain(values.iter().cloned()))
+    }
+
+    pub fn template(&self, name: &str, values: &[(&str, Value)]) -> String {
+        let rendered = TEMPLATES.get_template(name).and_then(|template| template.render(self.context(values)));
+        self.cased(&rendered.expect("the templates render with any text"))
+    }
+
+    /// A spelling of the table. Nothing if a warehouse has none.
+    pub fn spell(&self, spelling: Spelling, values: &[(&str, Value)]) -> Option<String> {
+        self.for_each(|warehouse| {
+            Some(self.cased(&TEMPLATES.render_str(warehouse.spelling(spelling)?, self.context(values)).ok()?))
+        })
+    }
+
+    /// One text if the warehouses agree, or else a Jinja choice between theirs.
+    pub fn for_each(&self, text: impl Fn(&Warehouse) -> Option<String>) -> Option<String> {
+        let mut choices: Vec<(String, Vec<String>)> = Vec::new();
+        for warehouse in self.warehouses {
+            let (text, name) = (text(warehouse)?, format!("'{}'", warehouse.name));
+            match choices.iter_mut().find(|(known, _)| *known == text) {
+                Some((_, names)) => names.push(name),
+                None => choices.push((text, vec![name])),
+            }
+        }
+        choices.sort_by_key(|(_, names)| names.len());
+        let (last, _) = choices.pop()?;
+        let branch = |(place, (text, names)): (usize, &(String, Vec<String>))| {
+            let test =
+                if let [name] = &names[..] { format!("== {name}") } else { format!("in [{}]", names.join(", ")) };
+            format!("{{% {} target.type {test} %}}{text}", if place == 0 { "if" } else { "elif" })
+        };
+        let branches: String = choices.iter().enumerate().map(branch).collect();
+        Some(if branches.is_empty() { last } else { format!("{branches}{{% else %}}{last}{{% endif %}}") })
+    }
+
+    /// Keywords in the file's case.
+    pub fn words(&self, keywords: &str) -> String {
+        if self.style.upper_keywords { keywords.to_uppercase() } else { keywords.to_owned() }
+    }
+
+    fn cased(&self, rendered: &str) -> String {
+        let mut cased = String::with_capacity(rendered.len());
+        for (place, piece) in rendered.split(KEEP).enumerate() {
+            if place % 2 == 1 {
+                cased.push_str(piece);
+                continue;
+            }
+            let mut in_string = false;
+            for word in piece.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
+                let is_upper = if word.ends_with('(') { self.style.upper_functions } else { self.style.upper_keywords };
+                let stays = in_string || !is_upper || word.bytes().any(|byte| byte.is_ascii_uppercase());
+                cased.push_str(&if stays { word.to_owned() } else { word.to_uppercase() });
+                in_string ^= word.ends_with('\'');
+            }
+        }
+        cased
+    }
+}

@@ -1,0 +1,25 @@
+//! Makes dbt incremental models idempotent. `docs/architecture.md` describes the stages, which are in order below.
+
+pub mod error;
+pub mod limits;
+pub mod source;
+
+pub mod jinja;
+
+pub mod sql;
+
+pub mod project;
+
+pub mod model;
+
+pub mod analysis;
+
+pub mod plan;
+
+pub mod edit;
+
+pub mod run;
+
+pub mod report;
+
+pub mod cli;

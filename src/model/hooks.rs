@@ -1,0 +1,30 @@
+//! The statements that a model's hooks run.
+
+use super::{Config, Mode, Model};
+use crate::jinja::Template;
+use crate::project::yaml;
+
+pub enum Hook {
+    Sql(String),
+    /// It cannot be evaluated, for this reason.
+    Failed(String),
+}
+
+/// What the hooks print, and what they send to the warehouse themselves, in an incremental run.
+pub fn hooks(model: Model, config: &Config) -> Vec<Hook> {
+    let written = ["pre_hook", "post_hook"].into_iter().flat_map(|key| yaml::list(config.get(key)));
+    let mut hooks = Vec::new();
+    for hook in written {
+        // `before_begin` and the like give JSON.
+        let text = yaml::text(hook.get("sql").unwrap_or(hook));
+        let text = serde_json::from_str::<serde_json::Value>(&text)
+            .ok()
+            .and_then(|json| json.get("sql").map(yaml::text))
+            .unwrap_or(text);
+        match Template::parse(&text).and_then(|template| model.evaluate(&template, config, Mode::Incremental, &[])) {
+            Ok(ran) => hooks.extend(ran.queries.into_iter().chain([ran.sql]).map(|sql| Hook::Sql(sql.string))),
+            Err(error) => hooks.push(Hook::Failed(error.message)),
+        }
+    }
+    hooks
+}

@@ -1,0 +1,94 @@
+//! Evaluates a model as dbt would, once as a full refresh and once as an incremental run, and resolves its config.
+
+mod config;
+mod context;
+mod hooks;
+mod relation;
+mod select;
+
+pub use config::{Config, Strategy};
+pub use hooks::{Hook, hooks};
+pub use relation::{Placeholder, Relation, readable};
+pub use select::Selector;
+
+use crate::jinja::{self, FileId, Site, Template, Text};
+use crate::project::{MacroFile, ModelId, Project, Warehouse};
+use context::Context;
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// As `dbt parse` runs it, to collect its config.
+    Parse,
+    FullRefresh,
+    Incremental,
+}
+
+/// A model, and what it is evaluated against.
+#[derive(Clone, Copy)]
+pub struct Model<'p> {
+    pub project: &'p Project,
+    pub id: ModelId,
+    pub warehouse: &'static Warehouse,
+    /// Edited macro files, which replace those of the project.
+    pub edited_macros: &'p [(FileId, MacroFile)],
+}
+
+/// What one evaluation gave.
+#[derive(Clone, Default)]
+pub struct Evaluation {
+    pub sql: Text,
+    /// What it sent to `run_query` and `statement`, in order.
+    pub queries: Vec<Text>,
+    pub sites: Vec<Site>,
+    /// The labels of unknown values whose truth it asked.
+    pub tested: Vec<Rc<str>>,
+    /// The models that it named in `ref`.
+    pub refs: Vec<ModelId>,
+    /// The keys that it read from its own config.
+    pub config_keys_read: Vec<String>,
+    pub asks_is_incremental: bool,
+    /// It used `is_incremental` as a value.
+    pub leaves_is_incremental_uncalled: bool,
+    pub environment_values: Vec<String>,
+}
+
+/// A model's config, and its full refresh if collecting the config gave that too.
+pub struct Configured {
+    pub config: Config,
+    pub is_enabled: bool,
+    pub parsed: Evaluation,
+    pub is_full_refresh: bool,
+}
+
+impl<'p> Model<'p> {
+    pub fn new(project: &'p Project, id: ModelId, warehouse: &'static Warehouse) -> Self {
+        Self { project, id, warehouse, edited_macros: &[] }
+    }
+
+    /// Lays the model's `config()` calls over what it inherits.
+    pub fn configure(self, template: &Template, inherited: Config) -> Result<Configured, jinja::Error> {
+        let mut context = Context::new(self, Mode::Parse, &inherited);
+        let outcome = jinja::evaluate(template, &mut context, &[])?;
+        let (calls, is_full_refresh) = (std::mem::take(&mut context.config_calls), !context.depends_on_parsing);
+        let is_switchable = context.enabled_by_default_var;
+        let parsed = context.finish(outcome);
+        let config = inherited.with_calls(self, calls);
+        // Whoever installs a package chooses its vars, so a model that they can switch on counts.
+        let is_package = self.project.root().manifest.get("profile").is_none() && !self.project.is_lone_file;
+        let is_enabled = config.is_enabled() || is_package && is_switchable;
+        Ok(Configured { config, is_enabled, parsed, is_full_refresh })
+    }
+
+    pub fn evaluate(
+        self,
+        template: &Template,
+        config: &Config,
+        mode: Mode,
+        flipped: &[Site],
+    ) -> Result<Evaluation, jinja::Error> {
+        let mut context = Context::new(self, mode, config);
+        let outcome = jinja::evaluate(template, &mut context, flipped)?;
+        Ok(context.finish(outcome))
+    }
+}

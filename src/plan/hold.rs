@@ -1,0 +1,214 @@
+//! Why a fix is held back, and what would release it.
+
+use super::Rule;
+use crate::analysis::{Evidence, Fact, Verdict};
+
+/// A reason that many models can share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Appends,
+    MergeMisses,
+    NotGrain,
+    NoOrder,
+    NoTieBreak,
+    NotTime,
+    CutsGroups,
+    ReadsItself,
+    SideEffect,
+    ModesDiffer,
+    MissingMacro,
+    Stamped,
+    NullKey,
+    Costly,
+    NewColumn,
+    OldDbtUtils,
+    SharedMacro,
+    Placement,
+    Condition,
+    OtherRule,
+    ByHand,
+    Bug,
+}
+
+impl Cause {
+    /// What it is where the fact is contradicted, what it is where the fact is unknown, and what releases the fix.
+    fn words(self) -> [&'static str; 3] {
+        match self {
+            Self::Appends => [
+                "re-read rows would be added again",
+                "re-read rows may be added again",
+                "give the model a `unique_key` and the merge strategy, or set `rereads_replace: true` for a custom strategy",
+            ],
+            Self::MergeMisses => [
+                "the merge would not see the re-read rows",
+                "the merge may not see the re-read rows",
+                "widen the merge's limit past the window, then set `rereads_replace: true` in the model's meta",
+            ],
+            Self::NotGrain => [
+                "the key does not name one row",
+                "the key may not name one row",
+                "if it does, add a `unique` test on the key, or set `key_is_grain: true` in the model's meta",
+            ],
+            Self::NoOrder => [
+                "nothing says which version of a row is the latest",
+                "the order of a row's versions is a guess",
+                "name the column in `order_by` in the model's meta",
+            ],
+            Self::NoTieBreak => [
+                "",
+                "versions with the same time cannot be told apart on this warehouse",
+                "list the model's columns, or name enough of them in `order_by`",
+            ],
+            Self::NotTime => [
+                "the watermark is not a time",
+                "the watermark may not be a time",
+                "if it is one, give the column a `data_type`, or set `watermark_is_time: true`",
+            ],
+            Self::CutsGroups => [
+                "a window would cut through groups of rows",
+                "a window may cut through groups of rows",
+                "filter after that step, or set `window_holds_groups: true` if a window of rows is enough for it",
+            ],
+            Self::ReadsItself => [
+                "the model reads its own table",
+                "the model reads its own table",
+                "check that re-read rows do no harm there, then set `window_holds_groups: true` in the model's meta",
+            ],
+            Self::SideEffect => [
+                "a hook or query changes the tables",
+                "a hook or query may change the tables",
+                "check that re-read rows do no harm there, then set `window_holds_groups: true` in the model's meta",
+            ],
+            Self::ModesDiffer => [
+                "the two modes run different queries",
+                "the two modes run different queries",
+                "make them differ only in the filter, or set `window_holds_groups: true`",
+            ],
+            Self::MissingMacro => {
+                ["a macro is not in the checkout", "a macro is not in the checkout", "run `dbt deps`"]
+            }
+            Self::Stamped => [
+                "re-read rows would get new run stamps",
+                "re-read rows may change",
+                "list the stamps in `merge_exclude_columns`, or set `reread_is_harmless: true`",
+            ],
+            Self::NullKey => [
+                "rows with a NULL key would be added again",
+                "rows with a NULL key may be added again",
+                "add a `not_null` test on the key, or set `keys_not_null: true`",
+            ],
+            Self::Costly => [
+                "",
+                "the fix is costly and may be needless",
+                "see the finding's help for a cheaper remedy, or pass --unsafe-fixes",
+            ],
+            Self::NewColumn => [
+                "a new column or key would break something",
+                "a new column or key may break something",
+                "name the columns where they are read with a star, or add `not_null` tests to the key's parts",
+            ],
+            Self::OldDbtUtils => {
+                ["dbt_utils cannot make the key", "", "use dbt_utils 1.0 or later, with its default handling of NULL"]
+            }
+            Self::SharedMacro => [
+                "the filter is in a macro whose callers need different edits",
+                "",
+                "move the filter into the model, or fix the macro's other callers",
+            ],
+            Self::Placement => [
+                "the edit has no safe place in the file",
+                "",
+                "make the change by hand; `dbt-idem explain RULE` shows how",
+            ],
+            Self::Condition => [
+                "the edit does not hold under every outcome of a Jinja condition",
+                "the fix is not safe under every outcome of a Jinja condition",
+                "check that branch, then pass --unsafe-fixes or make the change by hand",
+            ],
+            Self::OtherRule => ["the fix needs another rule's fix", "", "turn that rule on"],
+            Self::ByHand => {
+                ["the remedy is a decision for the model's owner", "", "`dbt-idem check` gives the remedy for each"]
+            }
+            Self::Bug => [
+                "the edit failed dbt-idem's own check, which is a bug in dbt-idem",
+                "",
+                "please report it, with the model",
+            ],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub cause: Cause,
+    /// The fix may well be right, and `--unsafe-fixes` takes the risk.
+    pub is_doubt: bool,
+    /// The evidence in this model.
+    pub reason: String,
+}
+
+impl Hold {
+    pub fn sure(cause: Cause, reason: impl ToString) -> Self {
+        Self { cause, is_doubt: false, reason: reason.to_string() }
+    }
+
+    pub fn doubt(cause: Cause, reason: impl ToString) -> Self {
+        Self { cause, is_doubt: true, reason: reason.to_string() }
+    }
+
+    pub(super) fn needs(rule: Rule, state: &str) -> Self {
+        Self::sure(Cause::OtherRule, format!("it needs the fix of `{rule}`, which {state}"))
+    }
+
+    pub fn heading(&self) -> &'static str {
+        self.cause.words()[usize::from(self.is_doubt)]
+    }
+
+    pub fn release(&self) -> &'static str {
+        self.cause.words()[2]
+    }
+}
+
+impl std::fmt::Display for Hold {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}: {}", self.heading(), self.reason)
+    }
+}
+
+/// All that stands in the way of one rewrite.
+#[derive(Clone, Debug, Default)]
+pub struct Obstacles(Vec<Hold>);
+
+impl Obstacles {
+    pub(super) fn add(&mut self, hold: Hold) {
+        self.0.push(hold);
+    }
+
+    pub(super) fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub(super) fn block(&mut self, hold: Hold) {
+        self.add(Hold { is_doubt: false, ..hold });
+    }
+
+    /// A contradicted fact blocks the rewrite; an unknown one makes it unsafe.
+    pub(super) fn require(&mut self, cause: Cause, fact: &Fact) {
+        let cause = match fact.evidence {
+            Evidence::MissingMacro(_) => Cause::MissingMacro,
+            Evidence::ReadsItself => Cause::ReadsItself,
+            Evidence::Writes(_) | Evidence::FailedHook(_) => Cause::SideEffect,
+            Evidence::ModesDiffer(_) => Cause::ModesDiffer,
+            _ => cause,
+        };
+        match fact.verdict {
+            Verdict::Proved => {}
+            Verdict::Unknown => self.add(Hold::doubt(cause, &fact.evidence)),
+            Verdict::Contradicted => self.add(Hold::sure(cause, &fact.evidence)),
+        }
+    }
+
+    pub(super) fn worst(&self, allow_unsafe: bool) -> Option<Hold> {
+        self.0.iter().find(|hold| !hold.is_doubt).or(self.0.first().filter(|_| !allow_unsafe)).cloned()
+    }
+}

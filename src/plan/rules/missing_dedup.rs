@@ -1,0 +1,116 @@
+//! Only `unique_key` guards against duplicates.
+
+use crate::analysis::{Basis, Column, Evidence, Type, Volatility};
+use crate::model::Strategy;
+use crate::plan::{Anchor, Cause, Context, Dedup, Finding, Hold, Obstacles, Rule, TieBreak};
+use crate::project::Spelling;
+
+/// More columns than this are not listed where the whole row can break ties.
+const FEW: usize = 8;
+
+pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
+    let facts = context.facts;
+    let in_one_mode = facts.unique.full.is_some() != facts.unique.incremental.is_some();
+    // A test would have shown duplicates, and no watermark hides them from it.
+    let is_watched = facts.has_uniqueness_test && facts.watermarks().next().is_none() && !in_one_mode;
+    let names_groups =
+        facts.replaces_groups || facts.strategy == Strategy::DeleteInsert && facts.grain.is_contradicted();
+    if !facts.strategy.uses_key() || facts.replaces.is_contradicted() || facts.is_unique() || is_watched || names_groups
+    {
+        return None;
+    }
+    let key = context.key();
+    let message = match (&facts.unique.full, &facts.unique.incremental) {
+        (Some(_), _) => {
+            format!("only a full refresh keeps one row of each `{key}`; an incremental run can load several")
+        }
+        (_, Some(_)) => format!("only an incremental run keeps one row of each `{key}`; a full refresh keeps them all"),
+        _ => format!("a first run or a full refresh keeps every duplicate of `{key}`"),
+    };
+    let finding = Finding::new(
+        Rule::MissingDedup,
+        Anchor::Config("unique_key"),
+        message,
+        "keep the latest row of each key, in both modes",
+    );
+
+    let mut obstacles = Obstacles::default();
+    obstacles.require(Cause::Appends, &facts.replaces);
+    obstacles.require(Cause::NotGrain, &facts.grain);
+    match facts.order.basis {
+        Basis::Nothing => obstacles
+            .block(Hold::sure(Cause::NoOrder, "the output has no watermark and no column such as `updated_at`")),
+        Basis::Guess => obstacles.add(Hold::doubt(
+            Cause::NoOrder,
+            format!("`{}` is a time, but may not be a version's", facts.order.columns[0].1),
+        )),
+        Basis::Setting | Basis::Watermark | Basis::VersionColumn => {}
+    }
+    let output = &facts.output.incremental;
+    if let Some((absent, _)) = facts
+        .order
+        .columns
+        .iter()
+        .find(|(name, _)| !output.open && output.columns.iter().all(|column| column.name != *name))
+    {
+        obstacles.block(Hold::sure(Cause::NoOrder, format!("`{absent}` is not a column of the output")));
+    }
+    if facts.output.both().iter().any(|output| output.limit.is_some()) {
+        obstacles.block(Hold::sure(Cause::CutsGroups, "with a dedup, the LIMIT would let other rows through"));
+    }
+    let is_float = |name| output.column(name).is_some_and(|column| column.kind == Some(Type::Float));
+    if context.warehouses.iter().any(|warehouse| warehouse.cannot_partition_by_float)
+        && facts.key.iter().flat_map(|part| &part.columns).any(is_float)
+    {
+        obstacles.block(Hold::sure(Cause::Placement, "this warehouse cannot rank within a floating-point key"));
+    }
+    // Rows that a hook or the model itself adds or removes may be what the duplicates are for.
+    for fact in facts
+        .side_effect
+        .iter()
+        .chain(facts.own_use.iter().filter(|_| !facts.skips_loaded))
+        .filter(|_| !facts.window.is_proved())
+    {
+        let cause = if fact.evidence == Evidence::ReadsItself { Cause::ReadsItself } else { Cause::SideEffect };
+        obstacles.add(Hold::doubt(cause, &fact.evidence));
+    }
+    let ties = ties(context).unwrap_or_else(|| {
+        if facts.order.basis != Basis::Setting {
+            obstacles.add(Hold::doubt(
+                Cause::NoTieBreak,
+                "the model's columns are not all known, and a whole row cannot be sorted",
+            ));
+        }
+        TieBreak::Columns(Vec::new())
+    });
+    let keeps_null_keys = matches!((&facts.never_null.full[..], &facts.never_null.incremental[..]), ([full], [incremental]) if !full.is_proved() || !incremental.is_proved());
+    Some((finding, Dedup { keeps_null_keys, ties }, obstacles))
+}
+
+/// What makes the same version win on every run when two have the same time.
+fn ties(context: Context) -> Option<TieBreak> {
+    let (facts, output) = (context.facts, &context.facts.output.incremental);
+    let is_used = |column: &Column| {
+        facts.key.iter().any(|part| part.column() == Some(&column.name))
+            || facts.order.columns.iter().any(|(name, _)| *name == column.name)
+    };
+    let is_left_out = |column: &&Column| column.volatility.changes() || column.kind == Some(Type::Geography);
+    let others: Vec<_> = output
+        .columns
+        .iter()
+        .filter(|column| !is_used(column) && !is_left_out(column))
+        .map(|column| column.name.clone())
+        .collect();
+    let left_out: Vec<&Column> = output.columns.iter().filter(is_left_out).collect();
+    let sorts_rows = context.warehouses.iter().all(|warehouse| match warehouse.spelling(Spelling::Row) {
+        Some(row) if row.contains("stamps") => true,
+        // A stamp is the same in both rows, so it cannot change their order as text.
+        Some(_) => left_out.iter().all(|column| column.volatility == Volatility::Stamp && !warehouse.row_is_hash),
+        None => false,
+    });
+    let is_fixed = facts.output.both().iter().all(|output| output.is_fixed);
+    match is_fixed && (others.len() <= FEW || !sorts_rows) {
+        true => Some(TieBreak::Columns(others)),
+        false => sorts_rows.then(|| TieBreak::Row(left_out.iter().map(|column| column.name.clone()).collect())),
+    }
+}

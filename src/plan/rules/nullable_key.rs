@@ -1,0 +1,106 @@
+//! A part of a composite key can be NULL, which never matches its copy.
+
+use crate::analysis::Verdict;
+use crate::plan::{Anchor, Cause, Context, Finding, Hold, Obstacles, Rule, Surrogate};
+use crate::project::{DbtUtils, Globals, Spelling, yaml};
+use crate::source::has_word;
+use crate::sql::Name;
+
+/// `with_lookback` says that the same plan makes the model re-read rows.
+pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, Surrogate, Obstacles)> {
+    let (facts, model, config) = (context.facts, context.subject.model, context.subject.config);
+    let never_null = &facts.never_null.incremental;
+    if never_null.len() < 2 || !facts.replaces.is_proved() || facts.matches_nulls {
+        return None;
+    }
+    let partitions: Vec<Name> = config.partitions().iter().map(|(column, _)| Name::new(column)).collect();
+    // A partition column or an expression such as `ts::date` is in the key so that the merge can skip old data.
+    let prunes = |part: usize| {
+        !never_null[part].is_contradicted() && facts.key[part].column().is_none_or(|column| partitions.contains(column))
+    };
+    let nullable = (0..never_null.len()).filter(|part| !never_null[*part].is_proved() && !facts.hashed_parts[*part]);
+    let part = nullable.min_by_key(|part| (never_null[*part].verdict, prunes(*part)))?;
+    let fact = &never_null[part];
+    let has_surrogate =
+        facts.key.iter().zip(never_null).any(|(part, fact)| fact.is_proved() && part.written.contains("surrogate_key"));
+    if fact.verdict == Verdict::Unknown && (facts.has_uniqueness_test || prunes(part) || has_surrogate) {
+        return None;
+    }
+    let written = &facts.key[part].written;
+    let message = match fact.verdict {
+        Verdict::Contradicted => format!(
+            "a row with a NULL `{written}` never matches its copy, so each run that reads it adds another ({})",
+            fact.evidence
+        ),
+        _ => format!("if `{written}` is NULL the row never matches its copy, so each run that reads it adds another"),
+    };
+    let help = "match on a surrogate key; or add a `not_null` test, filter out the NULLs, or choose another key";
+    let finding = Finding::new(Rule::NullableKey, Anchor::Config("unique_key"), message, help);
+
+    let mut obstacles = Obstacles::default();
+    obstacles.require(Cause::NotGrain, &facts.grain);
+    if fact.verdict == Verdict::Unknown && !with_lookback && facts.is_restricted {
+        obstacles.add(Hold::doubt(Cause::Costly, "a new key rewrites the whole table, and nothing speaks for a NULL"));
+    }
+    if facts.reads_own_key {
+        obstacles.block(Hold::sure(Cause::NewColumn, "the model reads its own `unique_key`"));
+    }
+    let is_taken = |name: &str| {
+        facts.output.incremental.column(&Name::new(name)).is_some() || has_word(&context.sql.to_lowercase(), name)
+    };
+    let new_name = || {
+        if is_taken("surrogate_key") {
+            format!("{}_surrogate_key", model.project.model(model.id).name.to_lowercase())
+        } else {
+            "surrogate_key".to_owned()
+        }
+    };
+    let mut surrogate = Surrogate {
+        column: facts.surrogate.as_ref().map_or_else(new_name, Name::to_string),
+        exists: facts.surrogate.is_some(),
+        kept_parts: (0..never_null.len()).filter(|part| prunes(*part)).collect(),
+        add_dbt_utils: None,
+    };
+    // Looking through the project is slow, and needless for a fix that is blocked already.
+    if !surrogate.exists && obstacles.worst(true).is_none() {
+        new_column(context, &mut surrogate, &mut obstacles);
+    }
+    Some((finding, surrogate, obstacles))
+}
+
+/// What adding and filling a column takes.
+fn new_column(context: Context, surrogate: &mut Surrogate, obstacles: &mut Obstacles) {
+    let (facts, model) = (context.facts, context.subject.model);
+    let project = model.project;
+    let mut block = |cause, reason: &dyn ToString| obstacles.block(Hold::sure(cause, reason.to_string()));
+    if project.is_lone_file {
+        return block(Cause::Placement, &"the backfill needs a macro, and the file is in no project");
+    }
+    if let Some(warehouse) =
+        context.warehouses.iter().find(|warehouse| warehouse.spelling(Spelling::AddColumn).is_none())
+    {
+        return block(Cause::NewColumn, &format!("a hook cannot add and fill a column on {}", warehouse.name));
+    }
+    if facts.own_use.is_some() && !facts.skips_loaded
+        || facts.side_effect.as_ref().is_some_and(|fact| fact.is_contradicted())
+    {
+        return block(Cause::NewColumn, &"the model or a hook reads or writes the table's own rows");
+    }
+    if Globals::new(&project.variables, &project.packages, 0)
+        .variable("surrogate_key_treat_nulls_as_empty_strings")
+        .is_some_and(yaml::is_true)
+    {
+        return block(
+            Cause::OldDbtUtils,
+            &"`surrogate_key_treat_nulls_as_empty_strings` gives NULL and '' the same key",
+        );
+    }
+    match project.dbt_utils() {
+        DbtUtils::TooOld => return block(Cause::OldDbtUtils, &"the project's dbt_utils is older than 1.0"),
+        DbtUtils::Missing(file) => surrogate.add_dbt_utils = Some(file.clone()),
+        DbtUtils::Present => {}
+    }
+    if let Some(breakage) = context.upstream.breakage(model.id, &surrogate.column) {
+        block(Cause::NewColumn, &breakage);
+    }
+}

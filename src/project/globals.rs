@@ -1,0 +1,144 @@
+//! What dbt gives to all Jinja, in YAML as well as in models: `var`, `env_var` and `target`.
+
+use super::{Package, yaml};
+use crate::jinja::{self, Arguments, Callee, Error, FileId, Host, Object, Template, Value};
+use serde_json::{Map, Value as Json};
+
+pub type Variables = Map<String, Json>;
+
+pub struct Globals<'p> {
+    variables: &'p Variables,
+    packages: &'p [Package],
+    /// The package whose variables are in scope.
+    package: usize,
+    /// `target.type`.
+    pub adapter: Option<&'p str>,
+    pub settings_read: usize,
+    /// A var was not set, and its default was used.
+    pub took_a_default: bool,
+    /// The values that came from the environment.
+    pub environment_values: Vec<String>,
+    depth: usize,
+}
+
+impl<'p> Globals<'p> {
+    pub fn new(variables: &'p Variables, packages: &'p [Package], package: usize) -> Self {
+        Self {
+            variables,
+            packages,
+            package,
+            adapter: None,
+            settings_read: 0,
+            took_a_default: false,
+            environment_values: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    /// Evaluates the Jinja in each string. What cannot be evaluated becomes a hole.
+    pub fn render(&mut self, value: &Json) -> Json {
+        match value {
+            Json::String(text) if text.contains("{{") || text.contains("{%") => {
+                self.depth += 1;
+                let template = Template::parse(text.trim()).ok().filter(|_| self.depth < 20);
+                let outcome = template.as_ref().and_then(|template| jinja::evaluate(template, self, &[]).ok());
+                self.depth -= 1;
+                match outcome {
+                    Some(outcome) => {
+                        outcome.value.and_then(|value| value.to_json().ok()).unwrap_or(outcome.text.string.into())
+                    }
+                    None => jinja::hole("value:yaml").into(),
+                }
+            }
+            Json::Array(items) => items.iter().map(|item| self.render(item)).collect(),
+            Json::Object(map) => map.iter().map(|(key, value)| (key.clone(), self.render(value))).collect(),
+            other => other.clone(),
+        }
+    }
+
+    pub fn render_text(&mut self, value: &Json) -> String {
+        yaml::text(&self.render(value))
+    }
+
+    /// In dbt's order: the command line, the root project for this package, the root project, the package.
+    pub fn variable(&self, name: &str) -> Option<&'p Json> {
+        let scopes = |owner: usize| {
+            let (all, scope) = (&self.packages.get(owner)?.manifest["vars"], &self.packages[self.package].name);
+            all[scope].get(name).or(all.get(name))
+        };
+        self.variables.get(name).or_else(|| scopes(0)).or_else(|| scopes(self.package))
+    }
+
+    fn environment(&mut self, name: &str, default: Option<&Value>) -> Value {
+        match std::env::var(name) {
+            _ if name.starts_with("DBT_ENV_SECRET") => Value::unknown(&format!("env:{name}"), true),
+            Ok(value) => {
+                self.environment_values.push(value.clone());
+                Value::string(value)
+            }
+            Err(_) => default.cloned().unwrap_or_else(|| Value::unknown(&format!("env:{name}"), true)),
+        }
+    }
+}
+
+impl<'t> Host<'t> for Globals<'_> {
+    fn global(&mut self, name: &str, _: FileId) -> Option<Value> {
+        Some(match name {
+            "var" | "env_var" | "target" | "fromjson" | "tojson" | "fromyaml" | "zip" | "set" | "log" | "print" => {
+                Value::object("global", name)
+            }
+            "run_started_at" => Value::unknown("clock:run_started_at", true),
+            "invocation_id" | "thread_id" => Value::unknown("random:invocation_id", true),
+            "modules" => Value::unknown("clock:modules", true),
+            "dbt_version" => Value::string("1.11.0"),
+            _ => return None,
+        })
+    }
+
+    fn attribute(&mut self, object: &Object, name: &str) -> Value {
+        match (object.text.as_str(), name, self.adapter) {
+            ("target", "type", Some(adapter)) => Value::string(adapter),
+            ("target", ..) => Value::unknown(&format!("value:target.{name}"), true),
+            _ => Value::UNDEFINED,
+        }
+    }
+
+    fn call(&mut self, object: &Object, method: Option<&str>, arguments: Arguments) -> Result<Value, Error> {
+        let first = arguments.positional.first().unwrap_or(&Value::None);
+        let name = first.as_str().unwrap_or_default();
+        self.settings_read += usize::from(matches!(object.text.as_str(), "var" | "env_var"));
+        Ok(match (object.text.as_str(), method) {
+            ("var", Some(_)) => Value::Bool(self.variable(name).is_some()),
+            ("var", None) => match (self.variable(name), arguments.get(1, "default")) {
+                (Some(value), _) => Value::from_json(&self.render(value)),
+                (None, Some(default)) => {
+                    self.took_a_default = true;
+                    default.clone()
+                }
+                (None, None) => Value::unknown(&format!("var:{name}"), true),
+            },
+            ("env_var", _) => self.environment(name, arguments.get(1, "default")),
+            ("target", _) => self.attribute(object, name),
+            ("log" | "print", _) => Value::string(""),
+            _ if matches!(first, Value::Unknown(_)) => first.clone(),
+            ("fromjson" | "fromyaml", _) => yaml::parse(name).map_or(Value::None, |json| Value::from_json(&json)),
+            ("tojson", _) => Value::string(first.to_json()?.to_string()),
+            ("zip", _) => {
+                let lists: Vec<_> = arguments.positional.iter().map(Value::items).collect::<Result<_, _>>()?;
+                let places = 0..lists.iter().map(Vec::len).min().unwrap_or(0);
+                Value::list(
+                    places.map(|place| Value::tuple(lists.iter().map(|list| list[place].clone()).collect())).collect(),
+                )
+            }
+            _ => Value::list(first.items().unwrap_or_default()),
+        })
+    }
+
+    fn callee(&mut self, _: usize) -> Result<Callee<'t>, Error> {
+        Err(Error::new("YAML cannot call macros"))
+    }
+
+    fn settings_read(&self) -> usize {
+        self.settings_read
+    }
+}

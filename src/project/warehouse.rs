@@ -1,0 +1,82 @@
+//! The table of warehouses, from `transforms/warehouses.yml`.
+
+use crate::error::{Error, Result};
+use crate::sql::Lexicon;
+use serde::Deserialize;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+/// The fields are explained at the top of the table.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Warehouse {
+    pub name: String,
+    /// sqlparser's name for it.
+    pub dialect: String,
+    pub default_strategy: String,
+    pub null_safe_merge: NullSafety,
+    pub qualify: bool,
+    pub qualify_needs_alias: bool,
+    pub aliases_in_where: bool,
+    pub nested_with: bool,
+    pub top_with_ties: bool,
+    pub drop_column: Option<String>,
+    pub hours_from_date: bool,
+    pub null_max_is_zero: bool,
+    pub overwrites_table: bool,
+    pub cannot_partition_by_float: bool,
+    pub ties_in_select: bool,
+    pub row_in_select: bool,
+    pub row_is_hash: bool,
+    pub config_keys: Vec<String>,
+    pub lexicon: Lexicon,
+    spellings: HashMap<Spelling, Option<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum NullSafety {
+    Always,
+    Flag,
+    #[default]
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Hash)]
+#[serde(rename_all = "snake_case")]
+pub enum Spelling {
+    Minus,
+    Floor,
+    Trunc,
+    Latest,
+    Same,
+    Ties,
+    Row,
+    Pack,
+    Unpack,
+    AddColumn,
+}
+
+static TABLE: LazyLock<Vec<Warehouse>> = LazyLock::new(|| {
+    let mut table =
+        super::yaml::parse(include_str!("../../transforms/warehouses.yml")).expect("the table is valid YAML");
+    serde_json::from_value(table["warehouses"].take()).expect("the table has the fields of `Warehouse`")
+});
+
+impl Warehouse {
+    pub fn all() -> &'static [Warehouse] {
+        &TABLE
+    }
+
+    pub fn named(name: &str) -> Result<&'static Warehouse> {
+        let found = TABLE.iter().find(|warehouse| warehouse.name.eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| {
+            Error::unknown("warehouse", name, &TABLE.iter().map(|w| w.name.as_str()).collect::<Vec<_>>())
+        })
+    }
+
+    /// The template of a spelling, if the warehouse has one.
+    pub fn spelling(&self, spelling: Spelling) -> Option<&str> {
+        self.spellings.get(&spelling)?.as_deref()
+    }
+}

@@ -1,0 +1,82 @@
+//! `explain MODEL` and `explain RULE`.
+
+use super::{BAD, BOLD, DIM, GOOD, WARNING};
+use crate::analysis::Verdict;
+use crate::plan::{Cause, Grade, Rule};
+use crate::run::{Explanation, ModelReport};
+use crate::source::shown;
+use std::fmt::Write;
+
+pub fn explain_rule(rule: Rule) -> String {
+    let style =
+        |line: &str| if line.starts_with('#') { format!("{BOLD}{line}{BOLD:#}\n") } else { format!("{line}\n") };
+    rule.page().lines().map(style).collect()
+}
+
+pub fn explain_model(model: &ModelReport) -> String {
+    let mut out = format!("{BOLD}{}{BOLD:#}  {}\n", model.name, shown(&model.source.path));
+    let key = if model.unique_key.is_empty() { "none".to_owned() } else { model.unique_key.join(", ") };
+    _ = writeln!(
+        out,
+        "  warehouse  {}\n  strategy   {}\n  key        {key}",
+        model.warehouse,
+        model.strategy.as_deref().unwrap_or("unknown")
+    );
+    if let Some(unanalysed) = &model.unanalysed {
+        _ = writeln!(out, "\n{BAD}Not analysed{BAD:#}\n  {}: {}", model.place(unanalysed.offset), unanalysed.cause);
+    }
+    let Some(explanation) = model.explanation.as_ref().filter(|_| model.unanalysed.is_none()) else { return out };
+    explanation.filters.iter().for_each(|filter| _ = writeln!(out, "  filter     {filter}"));
+    explanation.order.iter().for_each(|order| _ = writeln!(out, "  order      {order}"));
+
+    _ = writeln!(out, "\n{BOLD}Facts{BOLD:#}");
+    for fact in &explanation.facts {
+        let (style, verdict) = match fact.verdict {
+            Verdict::Proved => (GOOD, "proved"),
+            Verdict::Unknown => (WARNING, "unknown"),
+            Verdict::Contradicted => (BAD, "contradicted"),
+        };
+        let line = fact.line.map_or(String::new(), |line| format!(" (line {line})"));
+        _ = writeln!(
+            out,
+            "  {style}{verdict:<13}{style:#}{}\n{:15}{DIM}{}{line}{DIM:#}",
+            fact.claim, "", fact.evidence
+        );
+    }
+
+    _ = writeln!(out, "\n{BOLD}Findings{BOLD:#}{}", if model.findings.is_empty() { "\n  none" } else { "" });
+    for finding in &model.findings {
+        _ = writeln!(out, "  {BOLD}{}{BOLD:#}: {}\n    help: {}", finding.rule, finding.message, finding.help);
+        _ = match &finding.hold {
+            None => writeln!(out, "    fix: safe"),
+            Some(hold) if hold.cause == Cause::ByHand => writeln!(out, "    no fix: {}", hold.reason),
+            Some(hold) => writeln!(
+                out,
+                "    {}: {hold}\n    to release it: {}",
+                if finding.grade == Grade::Unsafe { "unsafe fix" } else { "no fix" },
+                hold.release()
+            ),
+        };
+    }
+    if let Some(query) = &explanation.duplicates_query {
+        _ = writeln!(
+            out,
+            "\n{BOLD}Old duplicates{BOLD:#}\n  No fix removes rows that are in the table already. To count them, with `dbt show --inline`:\n"
+        );
+        _ = writeln!(out, "    {}\n\n  {}", query.replace('\n', "\n    "), explanation.removal(&model.name));
+    }
+    out
+}
+
+impl Explanation {
+    /// How to remove the duplicates that a table has.
+    pub fn removal(&self, model: &str) -> String {
+        let by_hand = "copy the table, keeping the latest row of each key, and swap the copy in";
+        match self.forbids_full_refresh {
+            true => format!("The model forbids a full refresh, so to remove them, {by_hand}."),
+            false => format!(
+                "To remove them, run `dbt run --full-refresh --select {model}` once the model is fixed. If the source no longer has all history, {by_hand}."
+            ),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Takes every selected model of every project through the stages, in parallel, and collects the results in order.
+
+mod changes;
+mod evidence;
+mod examine;
+mod outcome;
+mod shared_macros;
+mod solve;
+mod write;
+
+pub use changes::{Change, changes};
+pub use evidence::{Explanation, FactLine};
+pub use outcome::{Fix, ModelReport, Report, Reported, Unanalysed};
+pub use write::write;
+
+use crate::analysis::Upstream;
+use crate::error::{Error, Result};
+use crate::model::Selector;
+use crate::plan::RuleSet;
+use crate::project::{self, Found, Lookback, ModelId, ModelSettings, Project, Settings, Variables, Warehouse};
+use crate::source::shown;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use std::path::{Path, PathBuf};
+
+/// What the command line says. Each setting that is given here beats the one in `dbt-idem.yml`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub paths: Vec<PathBuf>,
+    pub warehouses: Vec<&'static Warehouse>,
+    pub lookback: Option<Lookback>,
+    pub rules: Vec<String>,
+    pub ignore_rules: Vec<String>,
+    pub select: Vec<String>,
+    pub exclude: Vec<String>,
+    pub variables: Variables,
+    pub unsafe_fixes: bool,
+    /// Keep each model's facts and their evidence.
+    pub explain: bool,
+}
+
+/// One project, ready for its models to be examined.
+struct Run<'r> {
+    project: &'r Project,
+    options: &'r Options,
+    warehouses: &'r [&'static Warehouse],
+    /// One for each warehouse.
+    upstreams: &'r [Upstream<'r>],
+    settings: ModelSettings,
+    rules: RuleSet,
+    /// Nothing outside this folder is edited.
+    boundary: &'r Path,
+}
+
+pub fn examine(options: &Options) -> Result<Report> {
+    RuleSet::named(&[&options.rules[..], &options.ignore_rules].concat())?;
+    let mut report = Report::default();
+    for found in project::discover(&options.paths)? {
+        examine_project(&found, options, &mut report)?;
+    }
+    if report.models_seen == 0 {
+        let paths: Vec<String> = options.paths.iter().map(|path| format!("`{}`", path.display())).collect();
+        return Err(match options.select.is_empty() && options.exclude.is_empty() {
+            true => Error::new(format!("found no dbt models in {}", paths.join(", "))).with_help(
+                "give a model file, a folder of a dbt project, or a folder with a dbt_project.yml in it or below it",
+            ),
+            false => Error::new(format!("no model in {} matches the selection", paths.join(", "))),
+        });
+    }
+    // Projects can share a folder of models.
+    report.models.sort_by(|a, b| a.source.path.as_os_str().cmp(b.source.path.as_os_str()));
+    report.models.dedup_by(|a, b| a.source.path == b.source.path);
+    Ok(report)
+}
+
+fn examine_project(found: &Found, options: &Options, report: &mut Report) -> Result<()> {
+    let variables = options.variables.clone();
+    let project = if found.root.is_dir() {
+        Project::load(&found.root, variables)?
+    } else {
+        Project::of_lone_file(&found.root, variables)
+    };
+    let root = &project.root().root;
+    let is_named = |id: &ModelId| {
+        let file = project.model(*id);
+        file.package == 0 && found.paths.iter().any(|path| file.path.starts_with(path) || root.starts_with(path))
+    };
+    let mut models: Vec<ModelId> = project.model_ids().filter(is_named).collect();
+    let mut settings = Settings::find(root)?;
+    let in_settings = |error: Error| settings.path.as_ref().map_or(error.clone(), |path| error.within(path));
+    let given = |flag: &[String], file: &[String]| if flag.is_empty() { file.to_vec() } else { flag.to_vec() };
+    let rules = Some(given(&options.rules, &settings.rules)).filter(|rules| !rules.is_empty());
+    let rules = rules.map_or(Ok(RuleSet::ALL), |rules| RuleSet::named(&rules)).map_err(in_settings)?;
+    // A rule that the command line asks for is not one that the file can turn off.
+    let ignored_by_file = RuleSet::named(&std::mem::take(&mut settings.model.ignore_rules))
+        .map_err(in_settings)?
+        .without(RuleSet::named(&options.rules)?);
+    let rules = rules.without(ignored_by_file).without(RuleSet::named(&options.ignore_rules)?);
+    let select = Selector::parse(&given(&options.select, &settings.select))?;
+    let exclude = Selector::parse(&given(&options.exclude, &settings.exclude))?;
+
+    let warehouses = match [&options.warehouses, &settings.warehouses].into_iter().find(|given| !given.is_empty()) {
+        Some(given) => given.clone(),
+        None => match project::detect_warehouse(&project) {
+            Ok(warehouse) => vec![warehouse],
+            // Any will do to find that there is nothing to do.
+            Err(_) if !mentions_incremental(&project, &models) => vec![&Warehouse::all()[0]],
+            Err(error) => return Err(error),
+        },
+    };
+    if !select.is_empty() {
+        let selected = select.models(&project, warehouses[0]);
+        models.retain(|id| selected.contains(id));
+    }
+    let excluded: FxHashSet<ModelId> = exclude.models(&project, warehouses[0]);
+    models.retain(|id| !excluded.contains(id));
+    report.models_seen += models.len();
+
+    let upstreams: Vec<Upstream> = warehouses.iter().map(|warehouse| Upstream::new(&project, warehouse)).collect();
+    let outermost = found.paths.iter().filter(|path| root.starts_with(path)).min_by_key(|path| path.as_os_str().len());
+    let run = Run {
+        project: &project,
+        options,
+        warehouses: &warehouses,
+        upstreams: &upstreams,
+        settings: ModelSettings { lookback: options.lookback.or(settings.model.lookback), ..settings.model },
+        rules,
+        boundary: project::repository_root(root).or(outermost.map(PathBuf::as_path)).unwrap_or(root),
+    };
+    let examined: Vec<_> = models.par_iter().map(|id| run.examine(*id, true)).collect();
+    let mut reports: Vec<ModelReport> = examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    run.agree_on_macros(&mut reports, &excluded)?;
+    report.models.extend(reports);
+    Ok(())
+}
+
+fn mentions_incremental(project: &Project, models: &[ModelId]) -> bool {
+    let macros = project.macros.files.iter().filter(|file| file.owner == Ok(0)).map(|file| &*file.source);
+    let mut texts = project
+        .properties
+        .files()
+        .chain(macros)
+        .map(|file| file.text.as_str())
+        .chain(models.iter().map(|id| project.model(*id).text()));
+    !models.is_empty()
+        && (project.root().manifest["models"].to_string().contains("incremental")
+            || texts.any(|text| text.contains("incremental")))
+}
+
+impl Run<'_> {
+    /// Why a file must not be written, if it must not.
+    fn outside(&self, path: &Path) -> Option<String> {
+        let real = path.ancestors().find_map(|existing| existing.canonicalize().ok())?;
+        (!real.starts_with(self.boundary)).then(|| format!("`{}` is outside `{}`", shown(&real), shown(self.boundary)))
+    }
+}

@@ -1,0 +1,97 @@
+//! What a run found. Every output format is made from these types.
+
+use super::Explanation;
+use crate::edit::FileEdits;
+use crate::jinja::FileId;
+use crate::plan::{Grade, Hold, Rule};
+use crate::project::{Lookback, ModelId};
+use crate::source::{SourceFile, SourceRange};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// The incremental ones, in order of path.
+    pub models: Vec<ModelReport>,
+    /// How many models of any kind were selected.
+    pub models_seen: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct ModelReport {
+    pub id: ModelId,
+    pub name: String,
+    /// Its text is empty if it cannot be read.
+    pub source: Arc<SourceFile>,
+    /// The folder of its `dbt_project.yml`.
+    pub project: PathBuf,
+    /// Several are joined with commas.
+    pub warehouse: String,
+    pub strategy: Option<String>,
+    pub unique_key: Vec<String>,
+    pub unanalysed: Option<Unanalysed>,
+    pub findings: Vec<Reported>,
+    /// What `fix` writes, with the options of this run.
+    pub fix: Option<Fix>,
+    pub explanation: Option<Explanation>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unanalysed {
+    pub cause: String,
+    pub offset: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reported {
+    pub rule: Rule,
+    /// Names the harm.
+    pub message: String,
+    /// Names the remedy.
+    pub help: String,
+    /// In the model's file.
+    pub range: SourceRange,
+    pub grade: Grade,
+    /// Why its fix is not safe.
+    pub hold: Option<Hold>,
+    /// [`ModelReport::fix`] fixes it.
+    pub is_fixed: bool,
+}
+
+/// A whole plan. No part of it is safe alone.
+#[derive(Clone, Debug, Default)]
+pub struct Fix {
+    pub files: Vec<FileEdits>,
+    /// The macros that it edits, each as its file and its place there. All their callers' fixes go together.
+    pub macros: Vec<(FileId, usize)>,
+    /// How far back each run will read.
+    pub window: Option<Lookback>,
+    /// The column that the table gains.
+    pub new_column: Option<String>,
+    /// The model's key changes.
+    pub is_rekeyed: bool,
+    /// It lists dbt_utils, which `dbt deps` must then install.
+    pub adds_package: bool,
+}
+
+impl Report {
+    pub fn findings(&self) -> impl Iterator<Item = (&ModelReport, &Reported)> {
+        self.models.iter().flat_map(|model| model.findings.iter().map(move |finding| (model, finding)))
+    }
+
+    pub fn fixes(&self) -> impl Iterator<Item = &Fix> {
+        self.models.iter().filter_map(|model| model.fix.as_ref())
+    }
+
+    pub fn unanalysed(&self) -> impl Iterator<Item = (&ModelReport, &Unanalysed)> {
+        self.models.iter().filter_map(|model| Some((model, model.unanalysed.as_ref()?)))
+    }
+}
+
+impl ModelReport {
+    /// `path:line:column`, from the working directory.
+    pub fn place(&self, offset: usize) -> String {
+        let (line, column) = crate::source::line_and_column(&self.source.text, offset);
+        format!("{}:{line}:{column}", crate::source::shown(&self.source.path))
+    }
+}

@@ -1,0 +1,487 @@
+//! Parses queries and their clauses.
+
+use super::lexer::Keyword as K;
+use super::parser::{Failure, Parser};
+use super::*;
+
+impl Parser<'_> {
+    pub fn query(&mut self) -> Result<Query, Failure> {
+        let first = self.at;
+        let (mut ctes, mut recursive) = (Vec::new(), false);
+        if self.eat(K::With) {
+            recursive = self.eat(K::Recursive);
+            ctes = self.separated(Self::cte)?.into_iter().flatten().collect();
+        }
+        let body = self.body()?;
+        let (tail_start, mut order_by, mut limit) = (self.at, Vec::new(), None::<Span>);
+        loop {
+            let (start, keyword) = (self.at, self.peek().keyword);
+            match keyword {
+                K::Order if self.ahead(1).keyword == K::By => {
+                    self.at += 2;
+                    order_by = self.separated(Self::order)?;
+                    self.pass_clause();
+                }
+                K::Limit | K::Offset | K::Fetch | K::Settings | K::Cluster | K::Distribute | K::Sort => {
+                    self.advance();
+                    self.pass_clause();
+                    if matches!(keyword, K::Limit | K::Offset | K::Fetch) {
+                        limit = Some(limit.unwrap_or(self.since(start)).to(self.since(start)));
+                    }
+                }
+                _ => break,
+            }
+        }
+        let tail = (self.at > tail_start).then(|| self.since(tail_start));
+        Ok(Query { span: self.since(first), ctes, recursive, body, order_by, limit, tail })
+    }
+
+    /// Passes all before the next clause, and says what that was.
+    fn pass_clause(&mut self) -> Option<Span> {
+        let first = self.at;
+        while !self.ends_clause() {
+            self.skip();
+        }
+        (self.at > first).then(|| self.since(first))
+    }
+
+    /// Nothing for ClickHouse's `with <expression> as name`, unless it holds a query.
+    fn cte(&mut self) -> Result<Option<Cte>, Failure> {
+        let first = self.at;
+        let is_table = self.is_name(0)
+            && match self.ahead(1).keyword {
+                K::As => self.is_paren(2) || self.ahead(2).keyword == K::Not || self.is_word(2, "materialized"),
+                _ if self.is_paren(1) => {
+                    let after = self.ahead(1).partner as usize + 1 - self.at;
+                    self.is_query(2) || self.ahead(after).keyword == K::As && !self.is_name(after + 1)
+                }
+                _ => false,
+            };
+        if !is_table {
+            let value = self.expression()?;
+            self.expect(K::As, "AS")?;
+            let (name, _) = self.name()?;
+            let Kind::Query(query) = value.kind else { return Ok(None) };
+            return Ok(Some(Cte { name, span: self.since(first), columns: Vec::new(), query: *query }));
+        }
+        let (name, _) = self.name()?;
+        let columns = if self.is_paren(0) && !self.is_query(1) { self.names()? } else { Vec::new() };
+        self.eat(K::As);
+        self.eat(K::Not);
+        self.eat_word("materialized");
+        let query = self.bracketed(Self::query)?;
+        Ok(Some(Cte { name, span: self.since(first), columns, query }))
+    }
+
+    fn body(&mut self) -> Result<Body, Failure> {
+        let first = self.at;
+        let branch = self.branch()?;
+        if !matches!(self.peek().keyword, K::Union | K::Except | K::Intersect | K::Minus) {
+            return Ok(branch);
+        }
+        let mut set =
+            Set { span: Span::default(), is_union: true, distinct: false, by_name: false, branches: vec![branch] };
+        while matches!(self.peek().keyword, K::Union | K::Except | K::Intersect | K::Minus) {
+            set.is_union &= self.advance().keyword == K::Union;
+            set.distinct = !self.eat(K::All);
+            self.eat(K::Distinct);
+            set.by_name |= self.eat(K::By) && self.eat_word("name") || self.eat_word("corresponding");
+            set.branches.push(self.branch()?);
+        }
+        set.span = self.since(first);
+        Ok(Body::Set(set))
+    }
+
+    fn branch(&mut self) -> Result<Body, Failure> {
+        let first = self.at;
+        Ok(match self.peek().keyword {
+            K::Select | K::From => Body::Select(Box::new(self.select()?)),
+            K::With => Body::Nested(Box::new(self.nested(Self::query)?), self.since(first)),
+            K::Values => {
+                self.pass_clause();
+                Body::Values(self.since(first))
+            }
+            _ if self.is_paren(0) => Body::Nested(Box::new(self.bracketed(Self::query)?), self.since(first)),
+            _ if self.peek().kind == TokenKind::Hole => {
+                self.pass_clause();
+                Body::Opaque(self.since(first))
+            }
+            _ => return Err(self.expected("SELECT")),
+        })
+    }
+
+    fn select(&mut self) -> Result<Select, Failure> {
+        let first = self.at;
+        let mut select = Select::default();
+        if self.eat(K::Select) {
+            self.select_list(&mut select)?;
+        } else {
+            // DuckDB's `from t`.
+            select.items.push(Item { span: self.peek().span, kind: ItemKind::Star(Star::default()), name: None });
+        }
+        loop {
+            let start = self.at;
+            match self.peek().keyword {
+                K::From if select.from.is_empty() => {
+                    self.advance();
+                    self.tables(&mut select.from)?;
+                }
+                K::Where | K::Prewhere => self.condition_clause(&mut select.filter)?,
+                K::Having => self.condition_clause(&mut select.having)?,
+                K::Qualify => self.condition_clause(&mut select.qualify)?,
+                K::Group if self.ends_clause() => select.group_by = Some(self.group_by()?),
+                K::Window if self.ends_clause() => {
+                    self.advance();
+                    self.pass_clause();
+                }
+                K::Connect | K::Start => {
+                    self.advance();
+                    self.pass_clause();
+                    select.opaque.push(self.since(start));
+                }
+                _ if self.ends_clause() => break,
+                _ if self.peek().kind == TokenKind::Hole => select.opaque.extend(self.pass_clause()),
+                _ => return Err(self.expected("the next clause")),
+            }
+        }
+        select.span = self.since(first);
+        Ok(select)
+    }
+
+    fn select_list(&mut self, select: &mut Select) -> Result<(), Failure> {
+        self.eat(K::All);
+        if self.eat(K::Distinct) {
+            match self.eat(K::On) {
+                true => select.distinct_on = self.bracketed(|parser| parser.separated(Self::expression))?,
+                false => select.distinct = true,
+            }
+        }
+        if self.is(K::Top) && (self.ahead(1).kind == TokenKind::Number || self.is_paren(1)) {
+            let start = self.at;
+            self.advance();
+            self.skip();
+            self.eat_word("percent");
+            _ = self.eat(K::With) && self.eat_word("ties");
+            select.top = Some(self.since(start));
+        }
+        // BigQuery's `select as struct`.
+        _ = self.eat(K::As) && self.eat_kind(TokenKind::Word);
+        loop {
+            select.items.push(self.item()?);
+            // A missing macro after a column may write more of them, each with a comma in front.
+            if self.peek().kind != TokenKind::Hole && (!self.eat_kind(TokenKind::Comma) || self.ends_clause()) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn item(&mut self) -> Result<Item, Failure> {
+        let first = self.at;
+        if self.ends_clause() || self.peek().kind == TokenKind::Comma {
+            return Err(self.expected("a column"));
+        }
+        let ends = |parser: &Self| parser.peek().kind == TokenKind::Comma || parser.ends_clause();
+        match self.known_item() {
+            Ok(item) if ends(self) || self.peek().kind == TokenKind::Hole => return Ok(item),
+            Err(failure @ Failure::PastLimit(..)) => return Err(failure),
+            _ => self.at = first,
+        }
+        let expr = self.opaque_until(ends);
+        let has_alias = self.at >= first + 3 && self.tokens[self.at - 2].keyword == K::As;
+        let alias = self.tokens[self.at - 1].span;
+        Ok(match has_alias {
+            true => Item {
+                span: expr.span,
+                kind: ItemKind::Expr(expr),
+                name: Some((Name::new(alias.of(self.text)), alias)),
+            },
+            false => Item { span: expr.span, kind: ItemKind::Unknown, name: None },
+        })
+    }
+
+    fn known_item(&mut self) -> Result<Item, Failure> {
+        let first = self.at;
+        let expr = self.expression()?;
+        if let Kind::Star(of) = expr.kind {
+            let star = self.star(of)?;
+            return Ok(Item { span: self.since(first), kind: ItemKind::Star(star), name: None });
+        }
+        let last = self.tokens[self.at - 1];
+        let name = match (self.alias(true)?, expr.column(), &expr.kind) {
+            (Some(alias), ..) => Some(alias),
+            (None, Some(name), _) => {
+                Some((name.clone(), if last.kind == TokenKind::Close { expr.bare().span } else { last.span }))
+            }
+            (None, None, Kind::Hole) => return Ok(Item { span: expr.span, kind: ItemKind::Unknown, name: None }),
+            _ => None,
+        };
+        Ok(Item { span: self.since(first), kind: ItemKind::Expr(expr), name })
+    }
+
+    fn star(&mut self, of: Option<Name>) -> Result<Star, Failure> {
+        let mut star = Star { of, ..Star::default() };
+        loop {
+            if matches!(self.peek().keyword, K::Except | K::Exclude) && !self.ends_clause() {
+                self.advance();
+                star.except.extend(if self.is_paren(0) { self.names()? } else { vec![self.name()?.0] });
+            } else if self.eat(K::Replace) {
+                for item in self.bracketed(|parser| parser.separated(Self::known_item))? {
+                    let (ItemKind::Expr(value), Some((name, _))) = (item.kind, item.name) else {
+                        return Err(self.expected("a replaced column"));
+                    };
+                    star.replaced.push(name);
+                    star.replacements.push(value);
+                }
+            } else {
+                return Ok(star);
+            }
+        }
+    }
+
+    fn alias(&mut self, of_column: bool) -> Result<Option<(Name, Span)>, Failure> {
+        if self.eat(K::As) {
+            return if self.is_paren(0) && !of_column { Ok(None) } else { self.name().map(Some) };
+        }
+        let is_alias = match (self.peek().kind, self.peek().keyword) {
+            (TokenKind::QuotedName, _) => true,
+            (TokenKind::String, _) => of_column,
+            (TokenKind::Word, _) if self.ends_clause() => false,
+            (TokenKind::Word, _) if of_column => true,
+            (TokenKind::Word, K::On | K::Using | K::Final | K::With | K::Lateral) => false,
+            (TokenKind::Word, _) => !self.is_join() && !self.is_reshaping(),
+            _ => false,
+        };
+        if is_alias { self.name().map(Some) } else { Ok(None) }
+    }
+
+    fn is_join(&self) -> bool {
+        let is_modifier = |keyword| {
+            use K::*;
+            matches!(
+                keyword,
+                Inner | Left | Right | Full | Cross | Outer | Natural | Semi | Anti | Any | All | Asof | Global | Array
+            )
+        };
+        let modifiers = (0..).take_while(|distance| is_modifier(self.ahead(*distance).keyword)).count();
+        matches!(self.ahead(modifiers).keyword, K::Join | K::Apply)
+    }
+
+    fn is_reshaping(&self) -> bool {
+        match self.peek().keyword {
+            K::Pivot | K::Unpivot | K::Sample | K::Tablesample => {
+                self.is_paren(1) || self.is_paren(2) || self.is_paren(3)
+            }
+            _ => {
+                self.is_paren(1)
+                    && ["match_recognize", "at", "before", "changes"].iter().any(|word| self.is_word(0, word))
+            }
+        }
+    }
+
+    fn tables(&mut self, tables: &mut Vec<Table>) -> Result<(), Failure> {
+        let (mut join, mut unnests) = (Join::None, false);
+        loop {
+            let place = tables.len();
+            self.table(tables, unnests)?;
+            tables[place].join = join;
+            loop {
+                if self.is_word(0, "match_condition") {
+                    self.advance();
+                    self.skip();
+                } else if self.is(K::On) {
+                    let ends = |parser: &Self| {
+                        parser.peek().kind == TokenKind::Comma
+                            || parser.is_join()
+                            || parser.is(K::On)
+                            || parser.is(K::Lateral)
+                    };
+                    self.advance();
+                    self.conjuncts(&mut tables[place].on, ends)?;
+                } else if self.eat(K::Using) {
+                    tables[place].using = match self.is_paren(0) {
+                        true => self.names()?,
+                        false => self.separated(|parser| Ok(parser.name()?.0))?,
+                    };
+                } else {
+                    break;
+                }
+            }
+            if self.eat_kind(TokenKind::Comma) || self.is(K::Lateral) {
+                join = Join::Cross;
+                if self.ends_clause() {
+                    return Ok(());
+                }
+            } else if self.is_join() {
+                (join, unnests) = self.join();
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The kind of join, and whether it is ClickHouse's ARRAY JOIN.
+    fn join(&mut self) -> (Join, bool) {
+        let (mut join, mut at_most_one, mut unnests) = (Join::Inner, false, false);
+        loop {
+            match self.advance().keyword {
+                K::Left => join = Join::Left,
+                K::Right => join = Join::Right,
+                K::Full => join = Join::Full,
+                K::Cross => join = Join::Cross,
+                K::Outer if self.is(K::Apply) => join = Join::Left,
+                K::Semi | K::Anti | K::Any | K::Asof => at_most_one = true,
+                K::Array => unnests = true,
+                K::Join | K::Apply | K::None => break,
+                _ => {}
+            }
+        }
+        (if at_most_one && matches!(join, Join::Inner | Join::Left) { Join::AtMostOne } else { join }, unnests)
+    }
+
+    /// Adds one table, or all those of a join in parentheses.
+    fn table(&mut self, tables: &mut Vec<Table>, unnests: bool) -> Result<(), Failure> {
+        let first = self.at;
+        let is_view = self.eat(K::Lateral) && self.eat_word("view");
+        _ = is_view && self.eat(K::Outer);
+        let mut reshaped = false;
+        let source = if unnests {
+            Source::Function(self.expression()?)
+        } else if self.is_paren(0) && self.is_query(1) {
+            Source::Query(Box::new(self.bracketed(Self::query)?))
+        } else if self.is_paren(0) {
+            let mut inner = Vec::new();
+            self.bracketed(|parser| parser.tables(&mut inner))?;
+            if inner.len() > 1 {
+                // The flat list of joins cannot say which tables an outer join pads.
+                tables.extend(inner.into_iter().map(|table| Table { reshaped: true, ..table }));
+                return self.alias(false).map(drop);
+            }
+            inner.pop().ok_or(self.expected("a table"))?.source
+        } else if self.is(K::Values) {
+            let span = self.advance().span;
+            self.separated(Self::expression)?;
+            Source::Function(Expr { span, kind: Kind::Other, args: Vec::new() })
+        } else {
+            self.named_table()?
+        };
+        let (mut alias, mut columns) = (None, Vec::new());
+        loop {
+            if self.is_reshaping() {
+                while self.peek().kind != TokenKind::Open {
+                    self.advance();
+                }
+                self.skip();
+                reshaped = true;
+            } else if self.eat(K::With) {
+                // `with offset as n`, `with ordinality`, `with (nolock)`.
+                self.skip();
+            } else if self.is(K::At) && alias.is_some() {
+                // Redshift's position in an unnested array.
+                self.at += 1;
+                columns.push(self.name()?.0);
+            } else if self.is_word(0, "for") && self.ahead(2).keyword == K::As {
+                self.at += 4;
+                self.expression()?;
+            } else if !self.eat(K::Final) {
+                let is_named = alias.is_some() && !matches!(source, Source::Function(_)) && !reshaped;
+                let Some(name) =
+                    (if is_named || self.is_word(0, "match_condition") { None } else { self.alias(false)? })
+                else {
+                    break;
+                };
+                if alias.is_some() && !reshaped {
+                    columns.push(name.0);
+                    while is_view && self.eat_kind(TokenKind::Comma) {
+                        columns.push(self.name()?.0);
+                    }
+                } else {
+                    alias = Some(name);
+                }
+                if self.is_paren(0) {
+                    columns = self.names()?;
+                }
+            }
+        }
+        let (on, using) = (Vec::new(), Vec::new());
+        tables.push(Table { span: self.since(first), source, alias, columns, join: Join::None, on, using, reshaped });
+        Ok(())
+    }
+
+    fn named_table(&mut self) -> Result<Source, Failure> {
+        let first = self.at;
+        if self.ends_clause() {
+            return Err(self.expected("a table"));
+        }
+        // A Snowflake stage.
+        self.at += usize::from(self.is_operator("@"));
+        let mut parts = vec![self.name()?.0];
+        // BigQuery's project names hold dashes, and its wildcard tables a star.
+        let is_attached = |parser: &Self| {
+            parser.peek().span.start == parser.tokens[parser.at - 1].span.end
+                && ["-", "*", "/"].iter().any(|op| parser.is_operator(op))
+        };
+        while self.peek().kind == TokenKind::Dot || is_attached(self) {
+            self.advance();
+            if self.peek().kind != TokenKind::Dot && !self.ends_clause() {
+                parts.push(self.name()?.0);
+            }
+        }
+        if !self.is_paren(0) {
+            return Ok(Source::Named(parts));
+        }
+        self.at -= 1;
+        let call = self.call(first)?;
+        Ok(Source::Function(call))
+    }
+
+    fn condition_clause(&mut self, conjuncts: &mut Vec<Expr>) -> Result<(), Failure> {
+        self.advance();
+        self.conjuncts(conjuncts, |_| false)
+    }
+
+    /// A condition, as the operands of its outermost AND.
+    fn conjuncts(&mut self, conjuncts: &mut Vec<Expr>, also_ends: fn(&Self) -> bool) -> Result<(), Failure> {
+        let first = self.at;
+        let ends = |parser: &Self| parser.ends_clause() || also_ends(parser);
+        if ends(self) {
+            return Err(self.expected("a condition"));
+        }
+        let condition = match self.expression() {
+            Ok(condition) if ends(self) || self.peek().kind == TokenKind::Hole => condition,
+            Err(failure @ Failure::PastLimit(..)) => return Err(failure),
+            _ => {
+                self.at = first;
+                self.opaque_until(ends)
+            }
+        };
+        match condition.kind {
+            Kind::And => conjuncts.extend(condition.args),
+            _ => conjuncts.push(condition),
+        }
+        Ok(())
+    }
+
+    fn group_by(&mut self) -> Result<GroupBy, Failure> {
+        let first = self.at;
+        self.at += 2;
+        let mut group = GroupBy { all: self.eat(K::All), ..GroupBy::default() };
+        if self.is_word(0, "grouping") && self.is_word(1, "sets") {
+            self.advance();
+        }
+        if !group.all {
+            group.terms = self.separated(Self::expression)?;
+        }
+        group.rollup = group.terms.iter().any(|term| matches!(term.function(), Some("rollup" | "cube" | "sets")))
+            || self.eat(K::With) && self.eat_kind(TokenKind::Word);
+        group.span = self.since(first);
+        Ok(group)
+    }
+
+    pub fn order(&mut self) -> Result<Order, Failure> {
+        let first = self.at;
+        let expr = self.expression()?;
+        let descending = !self.eat(K::Asc) && self.eat(K::Desc);
+        _ = self.eat(K::Nulls) && self.eat_kind(TokenKind::Word);
+        Ok(Order { span: self.since(first), expr, descending })
+    }
+}

@@ -1,0 +1,1 @@
+not exists (select 1 from {{ this }})

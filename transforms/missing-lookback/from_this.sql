@@ -1,0 +1,1 @@
+{{ subject }} {{ operator }} (select {{ bound }} from {{ this }})

@@ -1,0 +1,4 @@
+{{ entity }} in (
+{{ indent }}select {{ entity }} from {{ tables }}
+{{ indent }}where {{ test }}
+)

@@ -1,0 +1,218 @@
+# What each warehouse can do, and how it spells what the rewrites write. `docs/warehouses.md` says how each was tested.
+#
+# The spellings are minijinja templates in lower case, and are put into the model's keyword case. A word with a capital
+# letter, a quoted string and a value passed through `keep` stay as they are.
+#
+#   default_strategy   dbt's strategy when a model has a key and names none
+#   null_safe_merge    whether a NULL in the key matches a NULL: always, never, or with dbt's flag
+#   qualify            has QUALIFY; `qualify_needs_alias` if a table right before it must have an alias
+#   aliases_in_where   WHERE sees the aliases of the select list
+#   top_with_ties      has TOP 1 WITH TIES
+#   nested_with        allows WITH inside a CTE
+#   drop_column        the word that leaves a column out of a star
+#   hours_from_date    can subtract hours from a DATE
+#   null_max_is_zero   max() of no rows is zero, not NULL
+#   overwrites_table   insert_overwrite replaces the whole table
+#   config_keys        model configs that only this adapter has
+#
+#   minus     `value` less `amount` of `unit`        floor     a time before any row
+#   trunc     `value` cut down to `unit`             latest    newest `value` first, NULLs last
+#   same      `left` equals `right`, NULLs too, for any type
+#   ties      `columns` as sort terms that are valid for any type
+#   row       the whole row of `table`, without `stamps`, as one such term
+#   pack      the row of `table` as one column       unpack    its columns again, from `column`
+#
+# `ties_in_select` and `row_in_select` say that the term is valid only in a select list, where `key` is also given.
+# `row_is_hash` says that a run stamp in the row changes the order, unless `row` leaves `stamps` out.
+
+defaults: &defaults
+  default_strategy: merge
+  null_safe_merge: never
+  qualify: true
+  nested_with: true
+  hours_from_date: true
+  spellings: &spellings
+    minus: "{{ value }} - interval '{{ amount }} {{ unit }}{{ 's' if amount != 1 }}'"
+    floor: "'1900-01-01'"
+    trunc: "date_trunc('{{ unit }}', {{ value }})"
+    latest: "{{ value }} desc nulls last"
+    same: "{{ left }} is not distinct from {{ right }}"
+    ties: "{{ columns | join(', ') }}"
+    add_column: "add column {{ column }} {{ type }}"
+
+warehouses:
+  - <<: *defaults
+    name: snowflake
+    aliases_in_where: true
+    dialect: snowflake
+    null_safe_merge: flag
+    drop_column: exclude
+    overwrites_table: true
+    row_in_select: true
+    config_keys: [snowflake_warehouse, transient, copy_grants, automatic_clustering, query_tag]
+    lexicon: {backslash_escapes: true, slash_comments: true}
+    spellings:
+      <<: *spellings
+      minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
+      row: "hash(*{% if stamps %} exclude ({{ stamps | join(', ') }}){% endif %})"
+
+  - <<: *defaults
+    name: bigquery
+    dialect: bigquery
+    null_safe_merge: flag
+    drop_column: except
+    cannot_partition_by_float: true
+    config_keys: [require_partition_filter, partition_expiration_days, hours_to_expiration, copy_partitions]
+    lexicon: {backslash_escapes: true, double_quoted_strings: true, triple_quoted_strings: true, hash_comments: true}
+    spellings:
+      <<: *spellings
+      # Subtracting an interval would make a DATETIME of a DATE.
+      minus: "{% if unit == 'day' %}date_sub({{ value }}, interval {{ amount }} day){% else %}{{ value }} - interval {{ amount }} {{ unit }}{% endif %}"
+      trunc: "date_trunc({{ value }}, {{ unit }})"
+      same: "to_json_string({{ left }}) = to_json_string({{ right }})"
+      ties: "to_json_string({% if columns[1:] %}struct({{ columns | join(', ') }}){% else %}{{ columns[0] }}{% endif %})"
+      row: "to_json_string({{ table }})"
+
+  - <<: *defaults
+    name: databricks
+    dialect: databricks
+    null_safe_merge: always
+    drop_column: except
+    row_in_select: true
+    config_keys: [liquid_clustered_by, databricks_compute, databricks_tags]
+    lexicon: &spark_lexicon {backslash_escapes: true, double_quoted_strings: true, nested_comments: true}
+    spellings: &spark
+      <<: *spellings
+      minus: "{{ value }} - interval {{ amount }} {{ unit }}{{ 's' if amount != 1 }}"
+      floor: "date '1900-01-01'"
+      same: "to_json(array({{ left }})) = to_json(array({{ right }}))"
+      ties: "to_json(struct({{ columns | join(', ') }}))"
+      row: "to_json(struct(*))"
+      add_column: "add columns ({{ column }} {{ type }})"
+
+  - <<: *defaults
+    name: spark
+    dialect: databricks
+    default_strategy: append
+    qualify: false
+    lexicon: *spark_lexicon
+    spellings:
+      <<: *spark
+      pack: "struct(*)"
+      unpack: "{{ column }}.{{ field }}"
+
+  - <<: *defaults
+    name: redshift
+    aliases_in_where: true
+    dialect: redshift
+    default_strategy: delete+insert
+    qualify_needs_alias: true
+    nested_with: false
+    drop_column: exclude
+    config_keys: [sort_type, dist]
+    lexicon: {backslash_escapes: true}
+    spellings:
+      <<: *spellings
+      minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
+      same: "({{ left }} = {{ right }} or {{ left }} is null and {{ right }} is null)"
+
+  - <<: *defaults
+    name: postgres
+    dialect: postgres
+    default_strategy: delete+insert
+    null_safe_merge: flag
+    qualify: false
+    config_keys: [unlogged]
+    lexicon: {nested_comments: true}
+    spellings:
+      <<: *spellings
+      same: "{{ left }}::text is not distinct from {{ right }}::text"
+      ties: "{% if columns[1:] %}({{ columns | join(', ') }}){% else %}{{ columns[0] }}{% endif %}::text"
+      row: "{{ table }}::text"
+      pack: "{{ table }}"
+      unpack: "({{ column }}).{{ field }}"
+
+  - <<: *defaults
+    name: duckdb
+    aliases_in_where: true
+    dialect: duckdb
+    default_strategy: delete+insert
+    drop_column: exclude
+    lexicon: {nested_comments: true}
+    spellings:
+      <<: *spellings
+      row: "{{ table }}"
+
+  - &trino
+    <<: *defaults
+    name: trino
+    dialect: generic
+    default_strategy: append
+    qualify: false
+    hours_from_date: false
+    ties_in_select: true
+    row_in_select: true
+    row_is_hash: true
+    config_keys: [on_table_exists, view_security]
+    spellings: &trino_spellings
+      <<: *spellings
+      minus: "{{ value }} - interval '{{ amount }}' {{ unit }}"
+      floor: "date '1900-01-01'"
+      ties: "checksum(row({{ columns | join(', ') }})) over (partition by {{ key }} rows current row)"
+      row: "checksum((select {{ table }}.*)) over (partition by {{ key }} rows current row)"
+      pack: "(select {{ table }}.*)"
+      unpack: "({{ column }}).{{ field }}"
+
+  - <<: *trino
+    name: athena
+    default_strategy: insert_overwrite
+    config_keys: [s3_data_dir, s3_data_naming, lf_tags_config]
+    spellings:
+      <<: *trino_spellings
+      # Athena's DDL is Hive's, which refuses the quotes in dbt's name for the table.
+      add_column: null
+
+  - <<: *defaults
+    name: clickhouse
+    aliases_in_where: true
+    dialect: clickhouse
+    default_strategy: delete+insert
+    drop_column: except
+    null_max_is_zero: true
+    config_keys: [inserts_only, sharding_key]
+    lexicon: {backslash_escapes: true, hash_comments: true, nested_comments: true}
+    spellings:
+      <<: *spellings
+      minus: "{{ value }} - interval {{ amount }} {{ unit }}"
+      floor: "toDate(0)"
+      same: "toString([{{ left }}]) = toString([{{ right }}])"
+      ties: "toString({{ 'tuple' | keep }}({{ columns | join(', ') }}))"
+      row: "toString({{ 'tuple' | keep }}(*))"
+      # An UPDATE is a mutation that runs later, after the model has read the column.
+      add_column: null
+
+  - &sqlserver
+    <<: *defaults
+    name: sqlserver
+    dialect: mssql
+    null_safe_merge: flag
+    qualify: false
+    nested_with: false
+    hours_from_date: false
+    row_is_hash: true
+    top_with_ties: true
+    config_keys: [as_columnstore]
+    lexicon: {bracketed_names: true, nested_comments: true}
+    spellings:
+      <<: *spellings
+      minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
+      trunc: "{% if unit == 'day' %}cast({{ value }} as date){% else %}datetrunc({{ unit }}, {{ value }}){% endif %}"
+      latest: "{{ value }} desc"
+      same: "({{ left }} = {{ right }} or {{ left }} is null and {{ right }} is null)"
+      row: "binary_checksum(*)"
+      add_column: "add {{ column }} {{ type }}"
+
+  - <<: *sqlserver
+    name: fabric
+    qualify: true
+    config_keys: []

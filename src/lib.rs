@@ -22,4 +22,8 @@ pub mod run;
 
 pub mod report;
 
+pub mod git;
+
+pub mod forge;
+
 pub mod cli;

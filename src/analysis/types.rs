@@ -88,7 +88,13 @@ impl<'a> Flow<'a> {
             (_, Some((Step::Convert, _)), _) => Type::Timestamp,
             (_, Some(_), _) => Type::Time,
             (Kind::Case { .. }, ..) => {
-                return expr.args.iter().skip(1).step_by(2).filter(|result| !functions::is_literal(result)).find_map(of);
+                return expr
+                    .args
+                    .iter()
+                    .skip(1)
+                    .step_by(2)
+                    .filter(|result| !functions::is_literal(result))
+                    .find_map(of);
             }
             (
                 ..,

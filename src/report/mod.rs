@@ -3,6 +3,7 @@
 mod diff;
 mod explain;
 mod json;
+pub mod markdown_text;
 mod summary;
 mod text;
 

@@ -1,0 +1,157 @@
+//! A commit's files in a temporary folder, to be analysed as a checkout is.
+//!
+//! Files are as git stores them, with no conversion of line ends, so an edited text can be committed as it is. What dbt
+//! keeps beside a project and git does not track, such as installed packages, is linked in from the work tree.
+
+use super::Repository;
+use crate::error::{Error, Result};
+use crate::source::shown;
+use git2::{FileMode, Oid, Tree};
+use rayon::prelude::*;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+/// The kinds of file that analysis reads, besides those with no extension. A large repository is mostly other kinds.
+const READ: [&str; 9] = ["sql", "py", "yml", "yaml", "csv", "toml", "txt", "in", "json"];
+const UNTRACKED: [&str; 7] =
+    ["dbt_packages", "dbt_modules", "target", "profiles.yml", "profiles", ".dbt", "dbt-idem.yml"];
+
+/// The folder is removed when this is dropped.
+pub struct Export {
+    _folder: tempfile::TempDir,
+    /// Stands for the top of the work tree.
+    pub root: PathBuf,
+    work_tree: PathBuf,
+}
+
+#[derive(Default)]
+struct Listing {
+    files: Vec<(PathBuf, Oid)>,
+    links: Vec<(PathBuf, Oid)>,
+    submodules: Vec<PathBuf>,
+}
+
+impl Export {
+    pub(super) fn of(repository: &Repository, commit: Oid) -> Result<Self> {
+        let failed =
+            |error: io::Error| Error::new(format!("cannot copy commit {commit:.8} to a temporary folder: {error}"));
+        let folder = tempfile::Builder::new().prefix("dbt-idem-").tempdir().map_err(failed)?;
+        let root = folder.path().canonicalize().map_err(failed)?;
+        let export = Self { _folder: folder, root, work_tree: repository.root.clone() };
+        let mut listing = Listing::default();
+        listing.add(&repository.git, &repository.git.find_commit(commit)?.tree()?, Path::new(""))?;
+        export.write(repository, &listing).map_err(failed)?;
+        Ok(export)
+    }
+
+    fn write(&self, repository: &Repository, listing: &Listing) -> io::Result<()> {
+        let place = |name: &Path| {
+            let path = self.root.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(&self.root)).map(|()| path)
+        };
+        // It marks the top of the repository, which bounds searches and edits.
+        fs::create_dir(self.root.join(".git"))?;
+        let git_folder = repository.git.path();
+        listing.files.par_chunks(512).try_for_each(|files| {
+            let git = git2::Repository::open(git_folder).map_err(io::Error::other)?;
+            files.iter().try_for_each(|(name, id)| {
+                fs::write(place(name)?, git.find_blob(*id).map_err(io::Error::other)?.content())
+            })
+        })?;
+
+        // Every folder is made before any link, so that nothing is written through one.
+        let mut links = Vec::new();
+        for (name, id) in &listing.links {
+            let target = repository.git.find_blob(*id).map_err(io::Error::other)?;
+            links.push((PathBuf::from(&*String::from_utf8_lossy(target.content())), place(name)?));
+        }
+        let projects = listing.files.iter().filter(|(name, _)| name.ends_with("dbt_project.yml"));
+        let untracked = projects.flat_map(|(manifest, _)| self.untracked_beside(manifest));
+        for name in listing.submodules.iter().cloned().chain(untracked) {
+            if self.work_tree.join(&name).exists() {
+                links.push((self.work_tree.join(&name), place(&name)?));
+            }
+        }
+        links
+            .iter()
+            .filter(|(_, path)| path.symlink_metadata().is_err())
+            .try_for_each(|(target, path)| link(target, path))
+    }
+
+    /// What a project may have in its folder and in those above it.
+    fn untracked_beside(&self, manifest: &Path) -> Vec<PathBuf> {
+        let settings = crate::project::yaml::read(&self.root.join(manifest)).unwrap_or_default();
+        let named = ["packages-install-path", "target-path"].into_iter().filter_map(|key| settings[key].as_str());
+        let named =
+            named.map(|path| path.trim_start_matches("./").trim_end_matches('/')).filter(|path| is_inside(path));
+        let around = manifest.ancestors().skip(1).flat_map(|folder| UNTRACKED.map(|name| folder.join(name)));
+        named.map(|path| manifest.with_file_name(path)).chain(around).collect()
+    }
+
+    /// The copy of a path of the work tree.
+    pub fn path_of(&self, in_work_tree: &Path) -> Result<PathBuf> {
+        Ok(self.root.join(super::name_in(&self.work_tree, in_work_tree)?))
+    }
+
+    /// A copy's path as git names it.
+    pub fn name_of(&self, copy: &Path) -> Result<String> {
+        super::name_in(&self.root, copy)
+    }
+
+    /// A message about the copies, with their paths as git names them.
+    pub fn restate(&self, message: &str) -> String {
+        let mut roots = [self.root.display().to_string(), shown(&self.root)];
+        // Either may be the end of the other.
+        roots.sort_by_key(|root| std::cmp::Reverse(root.len()));
+        roots
+            .iter()
+            .fold(message.to_owned(), |message, root| message.replace(&format!("{root}/"), "").replace(root, "."))
+    }
+
+    pub fn restate_error(&self, error: Error) -> Error {
+        Error { message: self.restate(&error.message), help: error.help.map(|help| self.restate(&help)) }
+    }
+}
+
+impl Listing {
+    fn add(&mut self, git: &git2::Repository, tree: &Tree, folder: &Path) -> Result<()> {
+        for entry in tree {
+            let is_safe = |name: &&str| is_inside(name) && !name.eq_ignore_ascii_case(".git");
+            let Some(path) = entry.name().ok().filter(is_safe).map(|name| folder.join(name)) else { continue };
+            let is_read = path.extension().is_none_or(|found| READ.iter().any(|read| found.eq_ignore_ascii_case(read)));
+            match entry.filemode() {
+                mode if mode == i32::from(FileMode::Tree) => self.add(git, &git.find_tree(entry.id())?, &path)?,
+                mode if mode == i32::from(FileMode::Link) => self.links.push((path, entry.id())),
+                mode if mode == i32::from(FileMode::Commit) => self.submodules.push(path),
+                _ if is_read => self.files.push((path, entry.id())),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_inside(path: &str) -> bool {
+    !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+}
+
+#[cfg(unix)]
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, path)
+}
+
+/// Links need a privilege on Windows, so this copies.
+#[cfg(not(unix))]
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    let target = path.with_file_name("").join(target);
+    for entry in ignore::WalkBuilder::new(&target).standard_filters(false).follow_links(true).build().flatten() {
+        let copy = entry
+            .path()
+            .strip_prefix(&target)
+            .iter()
+            .flat_map(|inner| inner.iter())
+            .fold(path.to_owned(), |path, part| path.join(part));
+        if entry.path().is_dir() { fs::create_dir_all(copy) } else { fs::copy(entry.path(), copy).map(drop) }?;
+    }
+    Ok(())
+}

@@ -127,15 +127,7 @@ impl<'a> Flow<'a> {
 
     /// Whether a column's values are those of the subject of a filter in `node`, in some branch.
     pub fn carries(&self, column: &[Origin<'a>], subject: &[Origin<'a>]) -> Option<Unit> {
-        let is_subject = |origin: &&Origin| {
-            subject.iter().any(|subject| {
-                origin
-                    .path
-                    .len()
-                    .checked_sub(subject.path.len())
-                    .is_some_and(|above| origin.is(&origin.path[..above], subject))
-            })
-        };
+        let is_subject = |origin: &&Origin| subject.iter().any(|subject| origin.comes_from(subject));
         column.iter().filter(is_subject).map(|origin| origin.unit).max()
     }
 
@@ -286,7 +278,10 @@ impl Subject<'_> {
                 .map(|test| test.bound.clone())
                 .collect(),
             passes_when_empty: found.passes_when_empty,
-            groups: groups(flow, found, &comparisons, &reach, sink),
+            groups: Groups {
+                partial: partial(flow, &comparisons, &reach, sink, key).filter(|_| !subject.is_empty()),
+                ..groups(flow, found, &reach, sink)
+            },
             key: key.iter().map(spell_part).collect(),
             comparisons,
             start: None,
@@ -371,16 +366,9 @@ fn by_name(stored: &Name, origins: &[Origin]) -> Fact {
     against.or_else(in_favour).unwrap_or_else(|| Fact::unknown(Evidence::UnknownType(stored.clone())))
 }
 
-fn groups<'a>(
-    flow: &Flow<'a>,
-    found: &Alternatives<'a>,
-    comparisons: &[Comparison],
-    reach: &Reach<'a>,
-    sink: &Sink,
-) -> Groups {
+fn groups<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, reach: &Reach<'a>, sink: &Sink) -> Groups {
     let crossings = &reach.crossings;
-    let is_planned =
-        |crossing: &&Crossing| matches!(sink, Sink::KeepsLatest { .. }) && crossing.span == flow.nodes[flow.root].span;
+    let is_planned = |crossing: &&Crossing| is_planned(flow, crossing, sink);
     let units: Option<Vec<Unit>> = crossings.iter().map(|crossing| crossing.unit).collect();
     let unit = units.and_then(|units| {
         Some(units.iter().copied().max().unwrap_or(Unit::Instant))
@@ -400,21 +388,6 @@ fn groups<'a>(
         }
         (.., Some(broken)) => Fact::contradicted(Evidence::PartialRows(flow.quote(broken.span))).at(broken.span),
     };
-    let is_partial = |crossing: &&Crossing| match crossing.unit {
-        // A column named as a date is taken to hold whole days.
-        Some(unit) => {
-            !comparisons.iter().all(|test| test.is_aligned(unit) || unit == Unit::Day && is_named_as_date(flow, test))
-        }
-        None => {
-            !crossing.names.iter().any(|name| naming::is_period(name) || naming::is_transaction(name))
-                && !comparisons.iter().any(|test| test.is_on_arrival && crossing.kind == CrossingKind::Replacement)
-        }
-    };
-    let mut existing = crossings.iter().filter(|crossing| {
-        !is_planned(crossing)
-            && crossing.is_direct
-            && !matches!(crossing.kind, CrossingKind::KeepLatest | CrossingKind::Ranking)
-    });
     let ties = crossings.iter().filter_map(|crossing| {
         let (order, (columns, row)) = (crossing.sole_order?, flow.tie_breakers(crossing.node, crossing.span));
         Some(Ties { order, columns, row })
@@ -423,13 +396,47 @@ fn groups<'a>(
         fact: reach.obstacle.clone().map_or(fact.clone(), |obstacle| obstacle.and(fact)),
         unit: unit.unwrap_or(Unit::Instant),
         entity,
-        partial: existing.find(is_partial).filter(|_| !found.has_other).map(|crossing| (crossing.kind, crossing.span)),
+        partial: None,
         combines_rows: crossings.iter().any(|crossing| {
             matches!(crossing.kind, CrossingKind::Aggregate | CrossingKind::Window)
                 || crossing.kind == CrossingKind::Ranking && !is_planned(&crossing)
         }),
         ties: ties.collect(),
     }
+}
+
+/// Whether it is the dedup that the plan would add, and not in the model yet.
+fn is_planned(flow: &Flow, crossing: &Crossing, sink: &Sink) -> bool {
+    matches!(sink, Sink::KeepsLatest { .. }) && crossing.span == flow.nodes[flow.root].span
+}
+
+/// The first step that plainly sees partial groups with the filter as it is.
+fn partial(
+    flow: &Flow,
+    comparisons: &[Comparison],
+    reach: &Reach,
+    sink: &Sink,
+    key: &[KeyPart],
+) -> Option<(CrossingKind, Span)> {
+    let is_partial = |crossing: &&Crossing| match (crossing.unit, crossing.kind) {
+        (_, CrossingKind::KeepLatest | CrossingKind::Ranking) => false,
+        // A column named as a date is taken to hold whole days.
+        (Some(unit), _) => {
+            !comparisons.iter().all(|test| test.is_aligned(unit) || unit == Unit::Day && is_named_as_date(flow, test))
+        }
+        _ if crossing.names.iter().any(|name| naming::is_period(name) || naming::is_transaction(name)) => false,
+        (None, CrossingKind::Replacement) => !comparisons.iter().any(|test| test.is_on_arrival),
+        // A step on the way may group rows that always arrive together. One that makes the stored rows does not.
+        (None, CrossingKind::Aggregate) => key.iter().flat_map(|part| &part.columns).all(|column| {
+            flow.output_origins(column)
+                .iter()
+                .any(|origin| origin.names.iter().any(|name| crossing.names.contains(name)))
+        }),
+        (None, CrossingKind::Window) => true,
+    };
+    let mut existing =
+        reach.crossings.iter().filter(|crossing| crossing.is_direct && !is_planned(flow, crossing, sink));
+    existing.find(is_partial).map(|crossing| (crossing.kind, crossing.span))
 }
 
 fn is_named_as_date(flow: &Flow, test: &Comparison) -> bool {

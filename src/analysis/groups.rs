@@ -36,7 +36,7 @@ pub struct Crossing<'a> {
     pub entities: Vec<Value<'a>>,
     /// The names of all its columns.
     pub names: Vec<Name>,
-    /// Only this filter's rows, unjoined with other filtered rows, reach it.
+    /// Its result plainly changes with the rows that are cut, and no other filter's rows are joined in before it.
     pub is_direct: bool,
     /// For a ranking, its ORDER BY if that has one term.
     pub sole_order: Option<Span>,
@@ -301,7 +301,10 @@ impl<'a> Walk<'a, '_> {
                     return self.ranking(node, call.span, &window.partition, order, path, is_direct);
                 }
                 let terms = window.partition.iter().map(|term| flow.bind(node, term)).collect();
-                let crossing = self.crossing(CrossingKind::Window, call.span, node, terms, path, is_direct);
+                // A row in the window has all the rows after it, so only the rows before the window go stale.
+                let looks_ahead = matches!(&call.kind, Kind::Call { name, .. } if matches!(&**name, "lead" | "max"));
+                let crossing =
+                    self.crossing(CrossingKind::Window, call.span, node, terms, path, is_direct && !looks_ahead);
                 self.reach.crossings.push(crossing);
             });
         }
@@ -335,15 +338,7 @@ impl<'a> Walk<'a, '_> {
     /// The unit that a value cuts the filtered one to, if it is that one in every branch that can share its groups.
     fn unit_of(&self, origins: &[Origin<'a>], path: &Path, is_tagged: bool) -> Option<Unit> {
         let is_ours = |origin: &Origin| self.cut.subject.iter().any(|subject| origin.is(path, subject));
-        let is_siblings = |origin: &Origin| {
-            self.cut.siblings.iter().any(|sibling| {
-                origin
-                    .path
-                    .len()
-                    .checked_sub(sibling.path.len())
-                    .is_some_and(|above| origin.is(&origin.path[..above], sibling))
-            })
-        };
+        let is_siblings = |origin: &Origin| self.cut.siblings.iter().any(|sibling| origin.comes_from(sibling));
         let is_whole = !self.cut.subject.is_empty()
             && self.cut.subject.iter().all(|subject| origins.iter().any(|origin| origin.is(path, subject)))
             && (is_tagged || origins.iter().all(|origin| is_ours(origin) || is_siblings(origin)));

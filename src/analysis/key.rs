@@ -20,6 +20,8 @@ pub struct KeyPart {
     pub is_column: bool,
     /// What the expression truncates its column to.
     pub unit: Unit,
+    /// It is named as a date, batch or block.
+    pub is_period: bool,
 }
 
 impl KeyPart {
@@ -31,6 +33,7 @@ impl KeyPart {
                 columns: vec![Name::new(written)],
                 is_column: true,
                 unit: Unit::Instant,
+                is_period: false,
             };
         };
         let mut columns = Vec::new();
@@ -40,7 +43,13 @@ impl KeyPart {
                 columns = Vec::from_iter(column);
                 unit
             });
-        Self { written: written.to_owned(), is_column: expr.column().is_some(), columns, unit }
+        Self {
+            written: written.to_owned(),
+            is_column: expr.column().is_some(),
+            is_period: columns.iter().all(naming::is_period),
+            columns,
+            unit,
+        }
     }
 
     pub fn column(&self) -> Option<&Name> {
@@ -211,7 +220,11 @@ impl Subject<'_> {
         let of_column = |column: &Name| {
             let derived = || flow.slot_never_null(flow.root, &Slot::Name(column.clone()));
             let fact = self.declared.and_then(|declared| declared.never_null(column)).unwrap_or_else(derived);
-            match !fact.is_proved() && all.len() > 1 && all.iter().all(|other| *other == column || is_tested(other)) {
+            match !fact.is_proved()
+                && !naming::is_partition(column, self.config)
+                && all.len() > 1
+                && all.iter().all(|other| *other == column || is_tested(other))
+            {
                 true => fact.and(Fact::contradicted(Evidence::OnlyUntestedPart(column.clone()))),
                 false => fact,
             }

@@ -2,8 +2,10 @@
 
 use super::columns::{Definition, Slot, Value};
 use super::flow::{Flow, NodeId};
+use super::functions;
 use super::time::{Step, Unit};
 use crate::sql::{Expr, Kind, Name};
+use std::rc::Rc;
 
 /// Each step is a node and the input of it that is followed.
 pub type Path = Vec<(NodeId, usize)>;
@@ -18,6 +20,8 @@ pub struct Origin<'a> {
     pub unit: Unit,
     /// The names that it has on the way.
     pub names: Vec<Name>,
+    /// For an expression of one column, its shape and that column's origin, by which it is known in another SELECT.
+    pub operand: Option<Rc<(String, Origin<'a>)>>,
 }
 
 #[derive(Clone, Debug)]
@@ -32,12 +36,27 @@ pub enum Leaf<'a> {
 impl Origin<'_> {
     /// Whether this is `other`, seen from a node that reaches `other`'s node by `above`.
     pub fn is(&self, above: &[(NodeId, usize)], other: &Origin) -> bool {
+        if let (Some(ours), Some(theirs)) = (&self.operand, &other.operand) {
+            let rest = [above, &other.path].concat();
+            let whole = Origin { path: [&self.path[..], &ours.1.path].concat(), ..ours.1.clone() };
+            return ours.0 == theirs.0 && whole.unit == theirs.1.unit && whole.is(&rest, &theirs.1);
+        }
         let same_leaf = match (&self.leaf, &other.leaf) {
             (Leaf::Column(ours), Leaf::Column(theirs)) => ours == theirs,
             (Leaf::Expr(_, ours), Leaf::Expr(_, theirs)) => ours == theirs,
             _ => false,
         };
         same_leaf && self.node == other.node && self.path.iter().eq(above.iter().chain(&other.path))
+    }
+
+    /// The same, by whatever way it comes.
+    pub fn comes_from(&self, other: &Origin) -> bool {
+        let [ours, theirs] = [self.whole_path(), other.whole_path()];
+        ours.len().checked_sub(theirs.len()).is_some_and(|above| self.is(&ours[..above], other))
+    }
+
+    fn whole_path(&self) -> Path {
+        [self.path.clone(), self.operand.as_ref().map(|operand| operand.1.whole_path()).unwrap_or_default()].concat()
     }
 }
 
@@ -60,7 +79,7 @@ impl<'a> Flow<'a> {
     }
 
     fn start(node: NodeId) -> Origin<'a> {
-        Origin { path: Vec::new(), node, leaf: Leaf::Unknown, unit: Unit::Instant, names: Vec::new() }
+        Origin { path: Vec::new(), node, leaf: Leaf::Unknown, unit: Unit::Instant, names: Vec::new(), operand: None }
     }
 
     fn trace_value(&self, value: &Value<'a>, mut so_far: Origin<'a>, found: &mut Vec<Origin<'a>>) {
@@ -80,9 +99,33 @@ impl<'a> Flow<'a> {
                 Some((unit, inner)) => {
                     self.trace_value(&self.bind(node, inner), Origin { unit: so_far.unit.max(unit), ..so_far }, found)
                 }
-                None => found.push(Origin { leaf: Leaf::Expr(expr, self.signature(node, value)), ..so_far }),
+                None => {
+                    let signature = self.signature(node, value);
+                    found.push(Origin {
+                        operand: self.sole_operand(node, expr, &signature),
+                        leaf: Leaf::Expr(expr, signature),
+                        ..so_far
+                    });
+                }
             },
         });
+    }
+
+    fn sole_operand(&self, node: NodeId, expr: &'a Expr, signature: &str) -> Option<Rc<(String, Origin<'a>)>> {
+        let first = expr.find(&mut |part| part.column().filter(|_| part.span != expr.span).map(|_| part))?;
+        let is_other = |part: &Expr| {
+            part.column().is_some_and(|name| Some(name) != first.column())
+                || part.window().is_some()
+                || part.query().is_some()
+                || functions::is_aggregate(part)
+        };
+        if expr.any(is_other) || !self.identity_parts(expr).is_empty() {
+            return None;
+        }
+        let column = self.bind(node, first);
+        let shape = signature.replace(&self.signature(node, &column), "?");
+        let [origin] = <[Origin; 1]>::try_from(self.origins(node, &column)).ok()?;
+        (!shape.contains('#')).then(|| Rc::new((shape, origin)))
     }
 
     fn trace_slot(&self, slot: &Slot, mut so_far: Origin<'a>, found: &mut Vec<Origin<'a>>) {

@@ -140,6 +140,11 @@ impl Facts {
         self.maxima().map(|comparison| comparison.is_time.clone()).reduce(Fact::and)
     }
 
+    /// A uniqueness test would show duplicates, and no watermark hides them from it.
+    pub fn is_watched(&self) -> bool {
+        self.has_uniqueness_test && self.watermarks().next().is_none()
+    }
+
     pub fn is_unique(&self) -> bool {
         self.unique.both().iter().all(|unique| unique.is_some())
     }
@@ -256,6 +261,12 @@ impl Subject<'_> {
             .filter(|found| found.maxima().next().is_some() && !found.has_other && !found.skips_loaded)
             .map(|found| found.condition.expr.span)
             .collect();
+        let constants = flow
+            .select(flow.root)
+            .into_iter()
+            .flat_map(|(select, _)| &select.items)
+            .filter(|item| modes::is_run_constant(flow, item));
+        let accounted: Vec<Span> = constants.map(|item| item.span).chain(accounted).collect();
         let own_use =
             flow.other_own_use(&accounted, queries).map(|span| Fact::contradicted(Evidence::ReadsItself).at(span));
         let own_use = own_use.or_else(|| {
@@ -324,7 +335,7 @@ impl Subject<'_> {
                 .iter()
                 .filter(|found| found.tests.is_empty() && !found.skips_loaded)
                 .map(|found| found.condition.expr)
-                .find(|expr| is_odd_filter(flow, expr))
+                .find(|expr| is_odd_filter(flow, expr, queries))
                 .map(|expr| expr.span),
             is_restricted: !differences.only_incremental.is_empty()
                 || differences.other.is_some()
@@ -425,13 +436,24 @@ impl Subject<'_> {
 }
 
 /// It compares a column with a maximum of the model's own table, and shows no sign of a lookback.
-fn is_odd_filter(flow: &Flow, expr: &crate::sql::Expr) -> bool {
+fn is_odd_filter(flow: &Flow, expr: &crate::sql::Expr, queries: &[crate::jinja::Text]) -> bool {
     let words =
         || flow.statement.tokens_in(expr.span).iter().map(|token| token.span.of(flow.text).to_ascii_lowercase());
     let is_shift = |word: String| word == "-" || word == "interval" || word.contains("add") || word.contains("sub");
-    Placeholder::all_in(expr.span.of(flow.text)).any(|hole| hole == Placeholder::This)
+    let is_own_maximum = |hole| match hole {
+        Placeholder::Query { place, .. } => queries.get(place).is_some_and(|query| {
+            Placeholder::all_in(&query.string).any(|hole| hole == Placeholder::This)
+                && query.string.to_ascii_lowercase().contains("max(")
+                && !query
+                    .string
+                    .to_ascii_lowercase()
+                    .split(|c: char| !c.is_alphanumeric() && c != '-')
+                    .any(|word| is_shift(word.to_owned()))
+        }),
+        _ => hole == Placeholder::This && words().any(|word| word == "max"),
+    };
+    Placeholder::all_in(expr.span.of(flow.text)).any(is_own_maximum)
         && expr.any(|part| matches!(part.kind, Kind::Column { .. }))
         && !matches!(expr.kind, Kind::In)
-        && words().any(|word| word == "max")
         && !words().any(is_shift)
 }

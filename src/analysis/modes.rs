@@ -1,7 +1,7 @@
 //! How the incremental run's query differs from the full refresh's.
 
 use super::flow::{Flow, NodeId, Rows};
-use crate::sql::{Expr, Join, Kind, Select, Span, Table};
+use crate::sql::{Expr, Item, Join, Kind, Select, Span, Table};
 use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl<'a> Comparer<'a, '_> {
             _ => false,
         };
         let mut unmatched: Vec<_> = conjuncts(a).filter(|(_, expr)| !is_trivial(full, expr)).collect();
-        let mut matched = vec![(list(a), list(b))];
+        let mut matched = Vec::from_iter(self.same(list(a), list(b)).then(|| (list(a), list(b))));
         for (clause, expr) in conjuncts(b).filter(|(_, expr)| !is_trivial(incremental, expr)) {
             let is_twin = |(other, twin): &(Clause, &Expr)| {
                 std::mem::discriminant(other) == std::mem::discriminant(&clause)
@@ -137,11 +137,20 @@ impl<'a> Comparer<'a, '_> {
             (x.join, &x.using, x.reshaped) == (y.join, &y.using, y.reshaped)
                 && (!x.reshaped || self.same(Some(x.span), Some(y.span)))
         };
+        let same_item = |(x, y): (&Item, &Item)| {
+            self.same(Some(x.span), Some(y.span))
+                || x.name.as_ref().is_some_and(|(name, _)| y.is_named(name))
+                    && is_run_constant(full, x)
+                    && is_run_constant(incremental, y)
+        };
         let group = |select: &Select| select.group_by.as_ref().map(|group| group.span);
         let is_alike = a.from.len() == b_tables.len()
             && a.from.iter().zip(&b_tables).all(same_table)
             && (a.distinct, a.distinct_on.len(), a.opaque.len()) == (b.distinct, b.distinct_on.len(), b.opaque.len())
-            && self.same(list(a), list(b))
+            && (self.same(list(a), list(b))
+                || theirs == incremental.root
+                    && a.items.len() == b.items.len()
+                    && a.items.iter().zip(&b.items).all(same_item))
             && self.same(group(a), group(b));
         is_alike.then_some(())
     }
@@ -149,4 +158,12 @@ impl<'a> Comparer<'a, '_> {
 
 fn list(select: &Select) -> Option<Span> {
     Some(select.items.first()?.span.to(select.items.last()?.span))
+}
+
+/// An item that is the same for all rows of a run and differs between runs, such as the time of the first load.
+pub fn is_run_constant(flow: &Flow, item: &Item) -> bool {
+    item.expr().is_some_and(|expr| {
+        !expr.any(|part| part.column().is_some() || part.window().is_some())
+            && flow.value_volatility(flow.root, &super::columns::Value::Expr(expr)) == super::Volatility::Stamp
+    })
 }

@@ -26,15 +26,16 @@ pub fn is_loader_time(column: &Name) -> bool {
 }
 
 /// It tells the versions of a row apart; lower is better.
-pub fn version_rank(column: &Name) -> Option<usize> {
+pub fn version_rank(column: &Name, has_joins: bool) -> Option<usize> {
     let has = |words: &[&str]| column.words().any(|word| words.contains(&word));
     // `order_updated_at` may be a joined table's.
-    let is_own = column.words().all(|word| {
-        TIME_WORDS.contains(&word)
-            || ["last", "row", "record", "utc", "source"].contains(&word)
-            || UPDATE_WORDS.contains(&word)
-            || LOAD_WORDS.contains(&word)
-    });
+    let is_own = !has_joins
+        || column.words().all(|word| {
+            TIME_WORDS.contains(&word)
+                || ["last", "row", "record", "utc", "source"].contains(&word)
+                || UPDATE_WORDS.contains(&word)
+                || LOAD_WORDS.contains(&word)
+        });
     match () {
         _ if is_own && has(&UPDATE_WORDS) && suggests_time(column) => Some(0),
         _ if is_loader_time(column) || is_own && has(&LOAD_WORDS) && suggests_time(column) => Some(1),
@@ -248,4 +249,30 @@ pub fn is_identity(column: &Name, table: &str) -> bool {
 /// `orders_id` in `orders`: a key made for this table alone, which no other table's rows share.
 pub fn is_own_surrogate(column: &Name, table: &str) -> bool {
     column.strip_suffix("_id").is_some_and(|stem| stem.ends_with('s') && !stem.ends_with("ss") && table.ends_with(stem))
+}
+
+/// A macro for a hook that tags, logs, grants or tunes, and changes no row.
+pub fn is_housekeeping(macro_name: &str) -> bool {
+    let name = Name::new(macro_name.rsplit('.').next().unwrap_or(macro_name));
+    let has = |words: &[&str]| name.words().any(|word| words.contains(&word));
+    has(&[
+        "tag",
+        "tags",
+        "log",
+        "grant",
+        "grants",
+        "comment",
+        "comments",
+        "masking",
+        "analyze",
+        "vacuum",
+        "optimize",
+        "index",
+        "constraints",
+        "warehouse",
+    ]) && !has(&["delete", "remove", "purge", "insert", "update", "merge", "truncate", "dedup", "dedupe", "rows"])
+}
+
+pub fn is_partition(column: &Name, config: &crate::model::Config) -> bool {
+    config.partitions().iter().any(|(partition, _)| Name::new(partition) == *column)
 }

@@ -50,7 +50,24 @@ impl<'a> Flow<'a> {
                 let joins_on_it = |(place, table): (usize, &crate::sql::Table)| {
                     table.using.contains(name) && !is_padded(select, place) && !is_padded(select, 0)
                 };
-                match table.filter(|table| is_padded(select, *table)) {
+                // A filter on any of its columns makes an inner join of an outer one.
+                let is_required = |table: usize| {
+                    let is_its_column = |part: &'a Expr| matches!((&part.kind, self.bind(node, part)), (Kind::Column { .. }, Value::Column(Some(owner), _)) if owner == table);
+                    conditions(select).any(|condition| {
+                        condition
+                            .find(&mut |part| {
+                                (is_its_column(part)
+                                    && self.rejects_null(
+                                        node,
+                                        condition,
+                                        &self.signature(node, &self.bind(node, part)),
+                                    ))
+                                .then_some(())
+                            })
+                            .is_some()
+                    })
+                };
+                match table.filter(|table| is_padded(select, *table) && !is_required(*table)) {
                     Some(table) => Fact::contradicted(Evidence::OuterSide(name.clone())).at(select.from[table].span),
                     None if select.from.iter().enumerate().any(joins_on_it) => {
                         Fact::proved(Evidence::RejectsNull(name.to_string()))
@@ -77,6 +94,11 @@ impl<'a> Flow<'a> {
         let never = || Some(Fact::proved(Evidence::NeverNull(self.quote(expr.span))));
         let nullable = || Some(Fact::contradicted(Evidence::GivesNull(self.quote(expr.span))).at(expr.span));
         match (&expr.kind, expr.function()) {
+            (Kind::Cast { lenient: true, .. }, _)
+                if self.time_step(expr).is_some() && self.time_step(&expr.args[0]).is_some() =>
+            {
+                Some(of(&expr.args[0]))
+            }
             (Kind::Null | Kind::Cast { lenient: true, .. } | Kind::Case { has_else: false }, _) => nullable(),
             (_, Some(name)) if name == "nullif" || name.starts_with("try") => nullable(),
             (Kind::IsNull { .. } | Kind::Exists | Kind::Interval(_), _)

@@ -69,14 +69,17 @@ impl Subject<'_> {
             };
             flow.columns(flow.root).named.into_iter().filter_map(spelt).filter(|column| !is_key(column))
         };
-        let version = named()
-            .filter(|(name, _)| naming::version_rank(name).is_some() && is_from_source(name))
-            .min_by_key(|(name, _)| naming::version_rank(name));
+        let has_joins = flow.selects().any(|(_, select)| select.from.len() > 1);
+        let rank = |name: &Name| {
+            naming::version_rank(name, has_joins).map(|rank| (rank, naming::version_rank(name, true).is_none()))
+        };
+        let version =
+            named().filter(|(name, _)| rank(name).is_some() && is_from_source(name)).min_by_key(|(name, _)| rank(name));
         let (columns, basis) = match (carrier(true), version) {
             // Versions that share the watermark, as when it is in the key or is a time of creation.
             (Some(watermark), Some(version))
                 if watermark.0 != version.0
-                    && (is_key(&watermark) || naming::version_rank(&watermark.0) != Some(0)) =>
+                    && (is_key(&watermark) || rank(&watermark.0).is_none_or(|(rank, _)| rank > 0)) =>
             {
                 (vec![watermark, version], Basis::Watermark)
             }

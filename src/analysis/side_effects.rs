@@ -32,7 +32,7 @@ fn effect(text: &str, statement: &[Token], own_name: &Name, key: &[KeyPart], flo
     let words: Vec<Name> = statement.iter().map(|token| Name::new(token.span.of(text))).collect();
     let has = |word: &str| words.iter().any(|found| &**found == word);
     if let Some(Placeholder::MissingMacro(name)) = Placeholder::all_in(statement[0].span.of(text)).next() {
-        return Some(Fact::unknown(Evidence::MissingMacro(name.to_owned())));
+        return (!super::naming::is_housekeeping(name)).then(|| Fact::unknown(Evidence::MissingMacro(name.to_owned())));
     }
     let verb = match &*words[0] {
         "with" | "begin" | "if" | "do" => {

@@ -112,7 +112,14 @@ impl<'a> Flow<'a> {
             let is_negative =
                 size.map_or(amount.span.of(self.text).trim_start_matches(['(', ' ']).starts_with('-'), |(n, _)| n < 0);
             let size = size.map(|(amount, unit)| (amount.saturating_abs(), unit));
-            Some((Step::Shift(Shift { backward: (sign < 0) != is_negative, size, operand: operand.span }), operand))
+            Some((
+                Step::Shift(Shift {
+                    backward: (sign < 0) != is_negative || size.is_some_and(|(amount, _)| amount == 0),
+                    size,
+                    operand: operand.span,
+                }),
+                operand,
+            ))
         };
         let name = match (&expr.kind, &expr.args[..]) {
             (Kind::Cast { to, .. }, [value]) if matches!(&**to, "date" | "date32") => {

@@ -4,7 +4,7 @@ use super::columns::{Definition, Slot, Value};
 use super::flow::{Flow, NodeId, Rows};
 use super::functions;
 use super::lineage::{Leaf, Origin};
-use crate::model::Placeholder;
+use crate::model::{Placeholder, Relation};
 use crate::sql::{Expr, Kind};
 
 /// Ordered from the best.
@@ -38,6 +38,11 @@ impl<'a> Flow<'a> {
                 .filter_map(|(branch, slot)| Some(self.slot_volatility(*branch, slot.as_ref()?)))
                 .max()
                 .unwrap_or_default(),
+            Definition::Stored(Relation::This, _)
+                if !self.nodes[node].readers.iter().any(|(reader, _)| !self.is_single_row(*reader)) =>
+            {
+                Volatility::Stamp
+            }
             Definition::Stored(relation, name) => self.upstream.volatility(relation, &name),
             Definition::Unknown => Volatility::Steady,
         });
@@ -75,6 +80,7 @@ impl<'a> Flow<'a> {
     fn placeholder_volatility(&self, expr: &Expr) -> Volatility {
         let of = |placeholder| match placeholder {
             Placeholder::Clock | Placeholder::Random => Volatility::Stamp,
+            Placeholder::Query { .. } if !expr.any(|part| part.column().is_some()) => Volatility::Stamp,
             Placeholder::MissingMacro(name) => Volatility::Unknown(name.to_owned()),
             _ => Volatility::Steady,
         };

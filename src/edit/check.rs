@@ -248,5 +248,5 @@ fn keeps_tokens(old: &Reading, new: &Reading, replaced: &[sql::Span]) -> bool {
 
 /// sqlparser lacks the forms that carry a row as one value.
 fn has_new_syntax(reading: &Reading) -> bool {
-    reading.sql().contains("whole_row")
+    ["whole_row", "struct(*)", "STRUCT(*)"].iter().any(|form| reading.sql().contains(form))
 }

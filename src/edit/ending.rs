@@ -324,11 +324,18 @@ impl Editor<'_> {
     /// With `may_reuse`, a final `select * from cte` is replaced and not wrapped.
     fn wrapped(&self, output: &Output, reading: &Reading, names: &Names, may_reuse: bool) -> Option<Ending> {
         let (rewrites, writer) = (self.job.rewrites, &self.writer);
-        let reused = output
-            .select
-            .as_ref()
-            .and_then(|select| self.steady_text(reading, select.passes_on?))
-            .filter(|_| may_reuse);
+        let reused =
+            output.select.as_ref().and_then(|select| self.steady_text(reading, select.passes_on?)).filter(|_| {
+                may_reuse
+                    && self
+                        .job
+                        .context
+                        .facts
+                        .output
+                        .both()
+                        .iter()
+                        .all(|output| output.select.as_ref().is_some_and(|select| select.passes_on.is_some()))
+            });
         let mut ending = Ending { wrapper: reused.is_none().then(|| names.incoming.clone()), ..Ending::default() };
         let first_table = reused.unwrap_or_else(|| names.incoming.clone());
         let mut table = first_table.as_str();

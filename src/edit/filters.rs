@@ -100,7 +100,14 @@ impl Editor<'_> {
         }
         let is_fetched = max.is_some_and(|max| max.anchor.query.is_some());
         // The cast that makes it a time may stand outside, and a fetched value is a string or `None`.
-        if !is_fetched && (shift.is_none() || change.window.is_none()) {
+        let is_cast = test
+            .bound
+            .steps
+            .iter()
+            .any(|(step, place)| place.query.is_none() && !matches!(step, crate::analysis::Step::Shift(_)));
+        if (!is_fetched || is_cast && max.is_some_and(|max| max.guarded))
+            && (shift.is_none() || change.window.is_none())
+        {
             places.push((whole, None, test.bound.alignment(test.base_unit)));
         }
         let located = places
@@ -195,11 +202,15 @@ impl Editor<'_> {
             (Some(_), Some((_, written))) if test.stores_clock => {
                 format!("{}({written})", if self.writer.style.upper_functions { "MAX" } else { "max" })
             }
-            (Some(max), _) if max.anchor.query.is_some() => max
-                .standalone
-                .clone()
-                .filter(|text| !text.contains(crate::jinja::HOLE_START))
-                .ok_or_else(|| unplaced("the fetched maximum has a filter of its own"))?,
+            (Some(max), _)
+                if max.anchor.query.is_some()
+                    && in_file(test.span).and_then(|located| self.widening(test, change, Some(located))).is_err() =>
+            {
+                max.standalone
+                    .clone()
+                    .filter(|text| !text.contains(crate::jinja::HOLE_START))
+                    .ok_or_else(|| unplaced("the fetched maximum has a filter of its own"))?
+            }
             _ => {
                 let located = in_file(test.span)?;
                 return self.copy(located, &self.widening(test, change, Some(located))?);

@@ -153,7 +153,7 @@ pub fn method(owner: &Value, name: &str, arguments: &Arguments) -> Result<Value,
         first.weigh()?;
     }
     Ok(match (owner, name) {
-        (Value::Unknown(_), "values") => owner.clone(),
+        (Value::Unknown(_), "values" | "isoformat") => owner.clone(),
         (Value::Unknown(unknown), _) => unknown.derived(true),
         (Value::List(items), "append" | "add" | "extend" | "insert") => {
             let (place, added) = match (name, &first) {

@@ -51,7 +51,8 @@ impl Template {
 /// Respells, without moving any byte, what Jinja2 accepts and minijinja does not.
 fn in_minijinja_syntax(source: &str) -> String {
     static DO: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)^\{%(-?\s*)do(\s.*)[ \n](-?)%\}$").expect("valid"));
-    static HUGE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([=(\[,:]\s*)0x([0-9a-fA-F]{32,})").expect("valid"));
+    static HUGE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([=(\[,:\s]\s*)(?:0x|\d\d)([0-9a-fA-F]{38,})").expect("valid"));
     let mut text = source.to_owned();
     for tag in tags(source).filter(|tag| tag.kind != TagKind::Comment && tag.keyword(source) != "raw") {
         let mut spelt: String = tag.range.of(source).chars().fold(String::new(), |mut spelt, c| {

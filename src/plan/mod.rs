@@ -99,7 +99,7 @@ pub fn plan(context: Context, allow_unsafe: bool, refused: &[(Part, Hold)]) -> P
     if let Some((finding, dedup, obstacles)) = rules::missing_dedup(context) {
         rewrites.dedup = planner.settle(Part::Dedup, vec![finding], obstacles).then_some(dedup);
     }
-    let has_one_row_a_key = facts.unique.incremental.is_some() || rewrites.dedup.is_some();
+    let has_one_row_a_key = facts.unique.incremental.is_some() || rewrites.dedup.is_some() || facts.is_watched();
     let without_dedup = (!has_one_row_a_key).then(|| planner.without_dedup());
 
     let widened = [rules::missing_lookback, rules::clock_watermark, rules::partial_aggregate, rules::partial_partition];

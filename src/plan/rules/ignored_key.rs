@@ -31,7 +31,7 @@ pub fn ignored_key(context: Context) -> Option<Finding> {
         ),
         // ClickHouse's table engines use the key themselves, and an inherited key is not this model's claim.
         Evidence::StrategyIgnoresKey(_)
-            if facts.strategy == Strategy::Append && config.text("engine").is_empty() && !facts.skips_loaded =>
+            if facts.strategy == Strategy::Append && config.text("engine").is_empty() && facts.own_use.is_none() =>
         {
             finding(
                 "unique_key",

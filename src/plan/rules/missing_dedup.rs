@@ -11,8 +11,16 @@ const FEW: usize = 8;
 pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     let facts = context.facts;
     let in_one_mode = facts.unique.full.is_some() != facts.unique.incremental.is_some();
-    // A test would have shown duplicates, and no watermark hides them from it.
-    let is_watched = facts.has_uniqueness_test && facts.watermarks().next().is_none() && !in_one_mode;
+    let is_watched = facts.is_watched() && !in_one_mode;
+    // Other columns in a test or a GROUP BY may well depend on the key. That rules out a dedup, and shows no defect.
+    let is_plainly_finer =
+        matches!(facts.grain.evidence, Evidence::FansOut(_) | Evidence::TaggedUnion(_) | Evidence::KeyIsPeriod(_));
+    if facts.grain.is_contradicted()
+        && !is_plainly_finer
+        && facts.watermarks().all(|filter| !context.lacks_lookback(filter))
+    {
+        return None;
+    }
     let names_groups =
         facts.replaces_groups || facts.strategy == Strategy::DeleteInsert && facts.grain.is_contradicted();
     if !facts.strategy.uses_key() || facts.replaces.is_contradicted() || facts.is_unique() || is_watched || names_groups
@@ -21,18 +29,21 @@ pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     }
     let key = context.key();
     let message = match (&facts.unique.full, &facts.unique.incremental) {
+        _ if facts.grain.is_contradicted() => {
+            format!("several rows can share `{key}`: a full refresh keeps them all, and a merge fails or keeps one")
+        }
         (Some(_), _) => {
             format!("only a full refresh keeps one row of each `{key}`; an incremental run can load several")
         }
         (_, Some(_)) => format!("only an incremental run keeps one row of each `{key}`; a full refresh keeps them all"),
         _ => format!("a first run or a full refresh keeps every duplicate of `{key}`"),
     };
-    let finding = Finding::new(
-        Rule::MissingDedup,
-        Anchor::Config("unique_key"),
-        message,
-        "keep the latest row of each key, in both modes",
-    );
+    let help = if facts.grain.is_contradicted() {
+        "use a key that names one row, or delete+insert to replace groups"
+    } else {
+        "keep the latest row of each key, in both modes"
+    };
+    let finding = Finding::new(Rule::MissingDedup, Anchor::Config("unique_key"), message, help);
 
     let mut obstacles = Obstacles::default();
     obstacles.require(Cause::Appends, &facts.replaces);

@@ -23,7 +23,12 @@ pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, S
     let fact = &never_null[part];
     let has_surrogate =
         facts.key.iter().zip(never_null).any(|(part, fact)| fact.is_proved() && part.written.contains("surrogate_key"));
-    if fact.verdict == Verdict::Unknown && (facts.has_uniqueness_test || prunes(part) || has_surrogate) {
+    if fact.verdict == Verdict::Unknown
+        && (facts.has_uniqueness_test
+            || prunes(part)
+            || has_surrogate
+            || facts.key[part].is_period && facts.is_restricted && !with_lookback)
+    {
         return None;
     }
     let written = &facts.key[part].written;
@@ -41,6 +46,13 @@ pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, S
     obstacles.require(Cause::NotGrain, &facts.grain);
     if fact.verdict == Verdict::Unknown && !with_lookback && facts.is_restricted {
         obstacles.add(Hold::doubt(Cause::Costly, "a new key rewrites the whole table, and nothing speaks for a NULL"));
+    }
+    // Where each run re-reads a window of the clock, a NULL would have failed the test by now.
+    if facts.has_uniqueness_test && facts.is_restricted && facts.watermarks().next().is_none() {
+        obstacles.add(Hold::doubt(
+            Cause::Costly,
+            "a new key rewrites the whole table, and the uniqueness test would show a NULL that is read again",
+        ));
     }
     if facts.reads_own_key {
         obstacles.block(Hold::sure(Cause::NewColumn, "the model reads its own `unique_key`"));
@@ -65,7 +77,8 @@ pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, S
     if !surrogate.exists && obstacles.worst(true).is_none() {
         new_column(context, &mut surrogate, &mut obstacles);
     }
-    Some((finding, surrogate, obstacles))
+    // With no sign of a NULL and no fix to offer, there is nothing to say.
+    (fact.is_contradicted() || obstacles.worst(true).is_none()).then_some((finding, surrogate, obstacles))
 }
 
 /// What adding and filling a column takes.

@@ -26,4 +26,6 @@ pub mod git;
 
 pub mod forge;
 
+pub mod suggest;
+
 pub mod cli;

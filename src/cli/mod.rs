@@ -5,6 +5,7 @@ mod explain;
 mod fix;
 mod output;
 mod shared;
+mod suggest;
 
 use crate::error::Result;
 use crate::limits;
@@ -36,6 +37,7 @@ enum Command {
     Fix(fix::Arguments),
     Check(check::Arguments),
     Explain(explain::Arguments),
+    Suggest(suggest::Arguments),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -80,6 +82,7 @@ fn run(command: Command, output: &Output) -> Result<Status> {
         Command::Fix(arguments) => fix::run(arguments, output),
         Command::Check(arguments) => check::run(arguments, output),
         Command::Explain(arguments) => explain::run(arguments, output),
+        Command::Suggest(arguments) => suggest::run(arguments, output),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbt-idem", &mut script);

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::project::{Warehouse, yaml};
-use crate::run::Options;
+use crate::run::{Changed, Options};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -26,6 +26,9 @@ pub struct Shared {
     /// Not these models, in the same syntax
     #[arg(long, value_name = "SELECTOR")]
     exclude: Vec<String>,
+    /// Only the models that are affected by what changed since the branch left this commit
+    #[arg(long, value_name = "REF")]
+    pub changed_since: Option<String>,
     /// Values for var(), as a YAML mapping
     #[arg(long, value_name = "YAML")]
     vars: Option<String>,
@@ -33,6 +36,26 @@ pub struct Shared {
 
 impl Shared {
     pub fn options(&self, paths: Vec<PathBuf>) -> Result<Options> {
+        let options = self.options_for_any_change(paths)?;
+        let Some(reference) = &self.changed_since else { return Ok(options) };
+        let files = crate::git::changed_since(&options.paths, reference)?;
+        Ok(Options { changed: Some(Changed { files, reaches_downstream: false }), ..options })
+    }
+
+    /// The flags that bear on what `fix` writes, each with a space before it. The variables may be secret.
+    pub fn flags_for_fix(&self) -> String {
+        let lists = [("warehouse", &self.warehouse), ("rules", &self.rules), ("ignore-rules", &self.ignore_rules)];
+        let lists =
+            lists.into_iter().filter(|(_, names)| !names.is_empty()).map(|(flag, names)| (flag, names.join(",")));
+        let all = lists
+            .chain(self.lookback.iter().map(|window| ("lookback", window.clone())))
+            .chain(self.exclude.iter().map(|selector| ("exclude", selector.clone())));
+        let flags = all.map(|(flag, value)| format!(" --{flag} {}", crate::report::shell_word(&value)));
+        flags.chain(self.vars.as_ref().map(|_| " --vars \"$THE_SAME_VARS\"".to_owned())).collect()
+    }
+
+    /// All but `--changed-since`.
+    pub fn options_for_any_change(&self, paths: Vec<PathBuf>) -> Result<Options> {
         let not_a_mapping = |cause: String| {
             Error::new(format!("--vars: {cause}"))
                 .with_help("write it as dbt takes it, such as --vars '{start: 2024-01-01}'")

@@ -1,8 +1,13 @@
 //! Reads and writes a repository through libgit2. What needs the user's credentials or keys goes through their `git`.
 
+mod changed;
 mod export;
+mod fetch;
+mod hunks;
 
+pub use changed::changed_since;
 pub use export::Export;
+pub use hunks::{FileDiff, ShownDiff};
 
 use crate::error::{Error, Result};
 use crate::source::shown;

@@ -1,15 +1,29 @@
 //! Renders a run's results. Each renderer gives text with ANSI styles, which the output stream drops where they do not belong.
 
+mod concise;
+mod diagnostic;
 mod diff;
 mod explain;
+mod github;
+mod gitlab;
 mod json;
+mod markdown;
 pub mod markdown_text;
+mod rdjson;
+mod sarif;
 mod summary;
 mod text;
 
+pub use concise::{concise, concise_from_top, one_line, statistics};
+pub use diagnostic::{Diagnostic, diagnostics, fingerprint, repository_path};
 pub use diff::{diff, diff_of};
 pub use explain::{explain_model, explain_rule};
+pub use github::github;
+pub use gitlab::gitlab;
 pub use json::json;
+pub use markdown::{Markdown, by_model, shell_word};
+pub use rdjson::rdjson;
+pub use sarif::sarif;
 pub use summary::{check_summary, fix_summary};
 pub use text::text;
 

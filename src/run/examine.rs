@@ -53,10 +53,13 @@ impl Run<'_> {
             unique_key: Vec::new(),
             unanalysed: None,
             findings: Vec::new(),
+            bad_suppressions: Vec::new(),
             fix: None,
             explanation: None,
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.fill(&mut report, may_edit_macros)));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            self.fill(&mut report, may_edit_macros).map(|()| self.check_suppressions(&mut report))
+        }));
         match outcome.unwrap_or_else(|_| {
             Err(Problem::new("dbt-idem failed on it, which is a bug; please report it, with the model").into())
         }) {
@@ -216,7 +219,7 @@ impl Run<'_> {
         .into())
     }
 
-    fn settings_of(&self, configured: &Configured) -> Result<(ModelSettings, RuleSet)> {
+    fn settings_of(&self, configured: &Configured, text: &str) -> Result<(ModelSettings, RuleSet)> {
         let mut settings = self.settings.clone();
         let in_meta = |error: crate::error::Error| crate::error::Error {
             message: format!("in meta.dbt_idem: {}", error.message),
@@ -229,7 +232,13 @@ impl Run<'_> {
             .try_for_each(|(meta, of_one_model)| settings.overlay(meta, *of_one_model))
             .map_err(in_meta)?;
         let rules = self.rules.without(RuleSet::named(&settings.ignore_rules).map_err(in_meta)?);
-        Ok((settings, rules))
+        Ok((settings, rules.without(super::suppressions::suppressed(text)?)))
+    }
+
+    /// The rules that find something in another text of the model.
+    pub(super) fn rules_found_in(&self, report: &ModelReport, text: &str) -> Option<Vec<Rule>> {
+        let (round, _) = self.round(&mut report.clone(), text, false, false).ok()?;
+        Some(round.findings.iter().map(|finding| finding.rule).collect())
     }
 
     fn round(
@@ -254,7 +263,7 @@ impl Run<'_> {
         };
         report.strategy = Some(first.config.strategy(*model).name().to_owned());
         report.unique_key = first.config.unique_key().iter().map(|part| crate::model::readable(part)).collect();
-        let (settings, rules) = self.settings_of(first).map_err(Stop::Fatal)?;
+        let (settings, rules) = self.settings_of(first, text).map_err(Stop::Fatal)?;
 
         let mut views = Vec::new();
         for (model, upstream, configured) in &mut configured {
@@ -314,7 +323,7 @@ impl Run<'_> {
 
 impl ModelReport {
     /// Drops the fix, since it cannot be written.
-    pub(super) fn hold_back(&mut self, reason: &str) {
+    pub(crate) fn hold_back(&mut self, reason: &str) {
         self.fix = None;
         for finding in self.findings.iter_mut().filter(|finding| finding.is_fixed) {
             (finding.grade, finding.is_fixed) = (Grade::None, false);

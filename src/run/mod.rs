@@ -1,16 +1,24 @@
 //! Takes every selected model of every project through the stages, in parallel, and collects the results in order.
 
+mod affected;
+mod baseline;
 mod changes;
 mod evidence;
 mod examine;
 mod outcome;
+mod replacement;
 mod shared_macros;
 mod solve;
+mod suppressions;
 mod write;
 
+pub use affected::{Changed, ChangedFile};
+pub use baseline::{Baseline, NOT_ANALYSED};
 pub use changes::{Change, changes};
 pub use evidence::{Explanation, FactLine};
 pub use outcome::{Fix, ModelReport, Report, Reported, Unanalysed};
+pub use replacement::Replacement;
+pub use suppressions::BadSuppression;
 pub use write::write;
 
 use crate::analysis::Upstream;
@@ -34,6 +42,8 @@ pub struct Options {
     pub select: Vec<String>,
     pub exclude: Vec<String>,
     pub variables: Variables,
+    /// Only the models that these files affect.
+    pub changed: Option<Changed>,
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
@@ -55,10 +65,14 @@ struct Run<'r> {
 pub fn examine(options: &Options) -> Result<Report> {
     RuleSet::named(&[&options.rules[..], &options.ignore_rules].concat())?;
     let mut report = Report::default();
-    for found in project::discover(&options.paths)? {
-        examine_project(&found, options, &mut report)?;
+    let projects = project::discover(&options.paths)?;
+    for found in &projects {
+        examine_project(found, options, &mut report)?;
     }
-    if report.models_seen == 0 {
+    // A change, or the files of a commit, may well affect no model.
+    let is_of_change = options.changed.is_some() && !projects.is_empty()
+        || options.paths.iter().all(|path| affected::is_source_file(path));
+    if report.models_seen == 0 && !is_of_change {
         let paths: Vec<String> = options.paths.iter().map(|path| format!("`{}`", path.display())).collect();
         return Err(match options.select.is_empty() && options.exclude.is_empty() {
             true => Error::new(format!("found no dbt models in {}", paths.join(", "))).with_help(
@@ -81,9 +95,14 @@ fn examine_project(found: &Found, options: &Options, report: &mut Report) -> Res
         Project::of_lone_file(&found.root, variables)
     };
     let root = &project.root().root;
+    let through_files = Changed::of_paths(&project, &found.paths).models(&project);
+    let changed = options.changed.as_ref().map(|changed| changed.models(&project));
     let is_named = |id: &ModelId| {
         let file = project.model(*id);
-        file.package == 0 && found.paths.iter().any(|path| file.path.starts_with(path) || root.starts_with(path))
+        let is_in_paths = found.paths.iter().any(|path| file.path.starts_with(path) || root.starts_with(path));
+        file.package == 0
+            && (is_in_paths || through_files.contains(id))
+            && changed.as_ref().is_none_or(|changed| changed.contains(id))
     };
     let mut models: Vec<ModelId> = project.model_ids().filter(is_named).collect();
     let mut settings = Settings::find(root)?;

@@ -31,6 +31,7 @@ pub struct ModelReport {
     pub unique_key: Vec<String>,
     pub unanalysed: Option<Unanalysed>,
     pub findings: Vec<Reported>,
+    pub bad_suppressions: Vec<super::BadSuppression>,
     /// What `fix` writes, with the options of this run.
     pub fix: Option<Fix>,
     pub explanation: Option<Explanation>,

@@ -1,0 +1,98 @@
+//! All that `check` reports, as one type. The formats for CI are made from it.
+
+use crate::plan::{Cause, Grade};
+use crate::project::repository_root;
+use crate::run::{self, Change, ModelReport, NOT_ANALYSED, Report, Reported};
+use crate::source::{SourceRange, line_and_column, relative, shown};
+use std::path::Path;
+
+#[derive(Clone, Copy)]
+pub struct Diagnostic<'r> {
+    pub model: &'r ModelReport,
+    /// A rule's name, `not-analysed`, or the fault of a suppression comment.
+    pub code: &'static str,
+    pub message: &'r str,
+    pub help: &'r str,
+    pub range: SourceRange,
+    pub finding: Option<&'r Reported>,
+    /// It is the first that the model's plan fixes. A plan is offered once, so that it is applied once.
+    pub carries_fix: bool,
+}
+
+pub fn diagnostics(report: &Report) -> Vec<Diagnostic<'_>> {
+    report.models.iter().flat_map(Diagnostic::all_of).collect()
+}
+
+impl<'r> Diagnostic<'r> {
+    pub fn all_of(model: &'r ModelReport) -> Vec<Self> {
+        let plain =
+            |code, message, help, range| Self { model, code, message, help, range, finding: None, carries_fix: false };
+        let first_fixed = model.findings.iter().position(|finding| finding.is_fixed);
+        let findings = model.findings.iter().enumerate().map(|(place, finding)| Self {
+            finding: Some(finding),
+            carries_fix: first_fixed == Some(place),
+            ..plain(finding.rule.name(), &finding.message, &finding.help, finding.range)
+        });
+        let help = "nothing is known about this model, so check it by hand";
+        let unanalysed =
+            model.unanalysed.iter().map(|why| plain(NOT_ANALYSED, &why.cause, help, SourceRange::empty(why.offset)));
+        let comments = model.bad_suppressions.iter().map(|bad| plain(bad.code, &bad.message, &bad.help, bad.range));
+        findings.chain(unanalysed).chain(comments).collect()
+    }
+
+    pub fn grade(&self) -> Grade {
+        self.finding.map_or(Grade::None, |finding| finding.grade)
+    }
+
+    pub fn path(&self) -> String {
+        repository_path(&self.model.source.path)
+    }
+
+    /// The line and the column, in characters, of its start and of its end.
+    pub fn span(&self) -> [(usize, usize); 2] {
+        [self.range.start, self.range.end].map(|offset| line_and_column(&self.model.source.text, offset))
+    }
+
+    /// The same for as long as the file has this kind of finding, wherever its lines move.
+    pub fn fingerprint(&self) -> String {
+        let detail = if self.finding.is_some() { "" } else { self.message };
+        fingerprint(&format!("{}\n{}\n{detail}", self.path(), self.code))
+    }
+
+    /// What follows the message: the remedy, and why there is no safe fix. Each is a label and its text.
+    pub fn notes(&self) -> Vec<(&'static str, String)> {
+        let mut notes = vec![("help", self.help.to_owned())];
+        match self.finding.map(|finding| &finding.hold) {
+            None => {}
+            Some(None) => notes.push(("fix", "safe; `dbt-idem fix` applies it".to_owned())),
+            Some(Some(hold)) if hold.cause == Cause::ByHand => notes.push(("no fix", hold.reason.clone())),
+            Some(Some(hold)) => notes.extend([
+                (if self.grade() == Grade::Unsafe { "unsafe fix" } else { "no fix" }, hold.to_string()),
+                ("to release it", hold.release().to_owned()),
+            ]),
+        }
+        notes
+    }
+
+    /// The message and its notes, a line each.
+    pub fn full_text(&self) -> String {
+        self.notes().iter().fold(self.message.to_owned(), |text, (label, note)| format!("{text}\n{label}: {note}"))
+    }
+
+    /// Its model's whole plan, where that changes the model's file alone and depends on no other model's.
+    pub fn standalone_change(&self) -> Option<Change> {
+        let fix = self.model.fix.as_ref().filter(|fix| self.carries_fix && fix.macros.is_empty())?;
+        let [change] = <[Change; 1]>::try_from(run::changes([fix]).ok()?).ok()?;
+        Some(change).filter(|change| change.before.path == self.model.source.path)
+    }
+}
+
+/// A path from the root of its repository, as forges want it. Outside one, from the working directory.
+pub fn repository_path(path: &Path) -> String {
+    repository_root(path).map_or_else(|| shown(path), |root| relative(path, root))
+}
+
+/// A hash that is the same in every release and on every machine.
+pub fn fingerprint(text: &str) -> String {
+    git2::Oid::hash_object(git2::ObjectType::Blob, text.as_bytes()).map(|hash| hash.to_string()).unwrap_or_default()
+}

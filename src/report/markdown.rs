@@ -1,0 +1,141 @@
+//! Findings and their fixes in Markdown, for a job's summary or a pull request.
+
+use super::markdown_text::{code, fence, message};
+use super::{Diagnostic, count, diff_of, repository_path};
+use crate::plan::Rule;
+use crate::run::{self, ModelReport, NOT_ANALYSED, Report};
+use std::fmt::Write;
+
+/// What the closing lines may need.
+const RESERVE: usize = 400;
+
+pub struct Markdown<'m> {
+    pub report: &'m Report,
+    /// The flags that make `fix` plan as this run did, each with a space before it.
+    pub flags: &'m str,
+}
+
+/// A word that a shell takes as it is.
+pub fn shell_word(word: &str) -> String {
+    match !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./,:+".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// The diagnostics of each model.
+pub fn by_model<'d, 'r>(found: &'d [Diagnostic<'r>]) -> impl Iterator<Item = &'d [Diagnostic<'r>]> {
+    found.chunk_by(|a, b| std::ptr::eq(a.model, b.model))
+}
+
+impl Markdown<'_> {
+    /// At most `limit` bytes. A model whose fix is `suggested` on its lines gets one line, as do those that do not fit.
+    pub fn summary(&self, found: &[Diagnostic], suggested: &[&str], limit: usize) -> String {
+        let unanalysed = found.iter().filter(|found| found.code == NOT_ANALYSED).count();
+        let with_findings = by_model(found).filter(|all| all.iter().any(|one| one.code != NOT_ANALYSED)).count();
+        let mut out = match found.len() - unanalysed {
+            0 => "### dbt-idem: no findings".to_owned(),
+            findings => format!("### dbt-idem: {} in {}", count(findings, "finding"), count(with_findings, "model")),
+        };
+        if unanalysed > 0 {
+            _ = write!(out, ", and {} not analysed", count(unanalysed, "model"));
+        }
+        out.push('\n');
+        let (mut sections, mut lines, mut left_out) = (String::new(), Vec::new(), 0);
+        for found in by_model(found) {
+            let is_suggested = suggested.contains(&found[0].path().as_str());
+            let room = (limit / 2).saturating_sub(sections.len());
+            match (!is_suggested && room > 0).then(|| self.section(found)).filter(|section| section.len() <= room) {
+                Some(section) => sections.push_str(&section),
+                None => lines.push(self.line(found, is_suggested)),
+            }
+        }
+        out.push_str(&sections);
+        if !lines.is_empty() {
+            out.push_str(if sections.is_empty() { "\n" } else { "\n#### Other models\n\n" });
+        }
+        for line in lines {
+            if out.len() + line.len() + RESERVE <= limit { out.push_str(&line) } else { left_out += 1 }
+        }
+        if left_out > 0 {
+            _ = writeln!(out, "\nAnd {}; `dbt-idem check` lists them all.", count(left_out, "more model"));
+        }
+        out
+    }
+
+    fn line(&self, found: &[Diagnostic], is_suggested: bool) -> String {
+        let rules = found.iter().map(|found| found.code).collect::<Vec<_>>().join(", ");
+        let fix = match found.iter().any(|found| found.carries_fix) {
+            _ if is_suggested => " The fix is suggested on its lines.".to_owned(),
+            true => format!(" To fix: {}", code(&self.command(found[0].model))),
+            false => String::new(),
+        };
+        format!("- {}: {rules}.{fix}\n", code(&found[0].path()))
+    }
+
+    fn section(&self, found: &[Diagnostic]) -> String {
+        let mut out = format!("\n#### {}\n\n{}", code(&found[0].model.name), Self::findings(found, true));
+        if found.iter().any(|found| found.carries_fix) {
+            let model = found[0].model;
+            let changes = run::changes(self.tied_to(model).iter().filter_map(|model| model.fix.as_ref()));
+            let diff = |change: &run::Change| diff_of(change, &repository_path(&change.before.path), false);
+            let diff = changes.iter().flatten().map(diff).collect::<String>().replace('\r', "");
+            _ = write!(out, "\n{}\n<details><summary>The fix</summary>\n\n", self.how_to_fix(model));
+            _ = write!(out, "{}\n</details>\n{}", fence("diff", &diff), Self::effects(model));
+        }
+        out
+    }
+
+    /// A list of one model's findings.
+    pub fn findings(found: &[Diagnostic], with_places: bool) -> String {
+        let mut out = String::new();
+        for found in found {
+            let place = format!(" at {}", code(&format!("{}:{}", found.path(), found.span()[0].0)));
+            let place = if with_places { place.as_str() } else { "" };
+            _ = writeln!(out, "- **{}**{place}: {}", found.code, message(found.message));
+            for (label, note) in found.notes().iter().filter(|(label, _)| *label != "fix") {
+                _ = writeln!(out, "  - {label}: {}", message(note));
+            }
+        }
+        out
+    }
+
+    pub fn how_to_fix(&self, model: &ModelReport) -> String {
+        format!("To apply the fix, run this at the top of the repository:\n\n{}", fence("sh", &self.command(model)))
+    }
+
+    fn command(&self, model: &ModelReport) -> String {
+        let path = repository_path(&model.source.path).replace(char::is_control, "?");
+        let path = if path.starts_with('-') { format!("./{path}") } else { path };
+        format!("dbt-idem fix {}{}", shell_word(&path), self.flags)
+    }
+
+    /// A paragraph on what the fix costs and needs, if there is anything to say.
+    pub fn effects(model: &ModelReport) -> String {
+        let Some(fix) = &model.fix else { return String::new() };
+        let dedups = model.findings.iter().any(|found| found.is_fixed && found.rule == Rule::MissingDedup);
+        let explain = code(&format!("dbt-idem explain {}", shell_word(&model.name)));
+        let effects = [
+            fix.window.map(|window| format!("Each run will read {window} of rows again.")),
+            fix.new_column.as_deref().map(|column| format!("The next run adds and fills the column {}.", code(column))),
+            fix.adds_package.then(|| "Run `dbt deps` afterwards.".to_owned()),
+            dedups.then(|| format!("Duplicates that are in the table stay; {explain} says how to remove them.")),
+        ];
+        let effects: Vec<String> = effects.into_iter().flatten().collect();
+        if effects.is_empty() { String::new() } else { format!("\n{}\n", effects.join(" ")) }
+    }
+
+    /// The model, and all whose fixes go with its own because they edit the same macros.
+    fn tied_to<'s>(&'s self, model: &'s ModelReport) -> Vec<&'s ModelReport> {
+        let macros = |model: &'s ModelReport| model.fix.iter().flat_map(|fix| &fix.macros);
+        let (mut tied, mut next) = (vec![model], 0);
+        while let Some(one) = tied.get(next).copied() {
+            for other in self.report.models.iter().filter(|other| other.project == one.project) {
+                let shares = macros(one).any(|edited| macros(other).any(|theirs| theirs == edited));
+                tied.extend((shares && !tied.iter().any(|known| known.id == other.id)).then_some(other));
+            }
+            next += 1;
+        }
+        tied
+    }
+}

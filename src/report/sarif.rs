@@ -1,0 +1,60 @@
+//! SARIF 2.1.0.
+
+use super::Diagnostic;
+use crate::plan::Rule;
+use crate::source::{SourceRange, line_and_column};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+pub fn sarif(diagnostics: &[Diagnostic]) -> String {
+    let rule = |rule: &Rule| {
+        json!({
+            "id": rule.name(),
+            "shortDescription": {"text": rule.summary()},
+            "help": {"text": rule.page(), "markdown": rule.page()},
+        })
+    };
+    let others: BTreeSet<&str> =
+        diagnostics.iter().filter(|found| found.finding.is_none()).map(|found| found.code).collect();
+    let rules: Value = Rule::ALL.iter().map(rule).chain(others.iter().map(|code| json!({"id": code}))).collect();
+    let run = json!({
+        "tool": {"driver": {"name": "dbt-idem", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "results": diagnostics.iter().map(result).collect::<Value>(),
+    });
+    let schema = "https://json.schemastore.org/sarif-2.1.0.json";
+    format!("{:#}\n", json!({"$schema": schema, "version": "2.1.0", "runs": [run]}))
+}
+
+fn result(found: &Diagnostic) -> Value {
+    let (text, artifact) = (&found.model.source.text, json!({"uri": uri(&found.path())}));
+    let mut result = json!({
+        "ruleId": found.code,
+        "level": "warning",
+        // Brackets would start a link.
+        "message": {"text": found.full_text().replace('[', "\\[").replace(']', "\\]")},
+        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region(text, found.range)}}],
+        "partialFingerprints": {"dbtIdem/v1": found.fingerprint()},
+    });
+    if let Some(new) = found.standalone_change().map(|change| change.replacement()) {
+        let replacement = json!({"deletedRegion": region(text, new.range), "insertedContent": {"text": new.text}});
+        result["fixes"] = json!([{
+            "description": {"text": format!("Apply every safe fix to `{}`", found.model.name)},
+            "artifactChanges": [{"artifactLocation": artifact, "replacements": [replacement]}],
+        }]);
+    }
+    result
+}
+
+fn region(text: &str, range: SourceRange) -> Value {
+    let [(line, column), (end_line, end_column)] = [range.start, range.end].map(|at| line_and_column(text, at));
+    json!({"startLine": line, "startColumn": column, "endLine": end_line, "endColumn": end_column})
+}
+
+fn uri(path: &str) -> String {
+    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    path.bytes().map(encode).collect()
+}

@@ -1,0 +1,16 @@
+# Serial, since one run must see all the files: a fix can edit a macro that several models call.
+- id: dbt-idem-check
+  name: dbt-idem check
+  description: Report the incremental dbt models that are not idempotent
+  entry: dbt-idem check --format concise
+  language: rust
+  files: (?i)\.(sql|ya?ml)$
+  require_serial: true
+
+- id: dbt-idem-fix
+  name: dbt-idem fix
+  description: Make incremental dbt models idempotent, where that is safe
+  entry: dbt-idem fix
+  language: rust
+  files: (?i)\.(sql|ya?ml)$
+  require_serial: true

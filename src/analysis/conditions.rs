@@ -35,6 +35,11 @@ pub struct Alternatives<'a> {
 }
 
 impl<'a> Alternatives<'a> {
+    /// It keeps the rows after a time that moves from run to run.
+    pub fn is_filter(&self) -> bool {
+        self.main_tests().any(|test| !matches!(test.bound.base, super::Base::Fixed))
+    }
+
     /// The tests that rows with a key must pass.
     pub fn main_tests(&self) -> impl Iterator<Item = &Test<'a>> {
         self.tests.iter().filter(|test| !test.is_for_null_keys && !self.skips_loaded)

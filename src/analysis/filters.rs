@@ -80,6 +80,8 @@ pub struct Entity {
     pub never_null: bool,
     /// Only the strategy's replacing of groups asks for it.
     pub is_for_replacement: bool,
+    /// The groups are also periods, so an entity has many that no new row touches.
+    pub spans_periods: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,6 +114,15 @@ impl Filter {
 }
 
 impl Comparison {
+    /// Whether its `>=` reads a whole day or the like again, and not just the rows of one instant.
+    pub fn rereads_a_period(&self) -> bool {
+        let is_named_as_date = self
+            .bound
+            .max()
+            .is_some_and(|max| self.kind != Some(Type::Timestamp) && naming::suggests_date(&max.stored));
+        !self.is_strict && (self.unit.max(self.bound.alignment(self.base_unit)) > Unit::Instant || is_named_as_date)
+    }
+
     /// Whether it lets through whole periods of this unit.
     pub fn is_aligned(&self, unit: Unit) -> bool {
         self.unit.covers(unit)
@@ -230,6 +241,7 @@ impl Subject<'_> {
         all: &[Alternatives<'a>],
         key: &[KeyPart],
         sink: &Sink,
+        is_glance: bool,
     ) -> Filter {
         let (condition, node) = (found.condition, found.condition.node);
         let tests: Vec<&Test> = found.main_tests().collect();
@@ -280,9 +292,9 @@ impl Subject<'_> {
             passes_when_empty: found.passes_when_empty,
             groups: Groups {
                 partial: partial(flow, &comparisons, &reach, sink, key).filter(|_| !subject.is_empty()),
-                ..groups(flow, found, &reach, sink)
+                ..groups(flow, found, &reach, sink, is_glance)
             },
-            key: key.iter().map(spell_part).collect(),
+            key: key.iter().map(|part| if is_glance { None } else { spell_part(part) }).collect(),
             comparisons,
             start: None,
         }
@@ -366,7 +378,7 @@ fn by_name(stored: &Name, origins: &[Origin]) -> Fact {
     against.or_else(in_favour).unwrap_or_else(|| Fact::unknown(Evidence::UnknownType(stored.clone())))
 }
 
-fn groups<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, reach: &Reach<'a>, sink: &Sink) -> Groups {
+fn groups<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, reach: &Reach<'a>, sink: &Sink, is_glance: bool) -> Groups {
     let crossings = &reach.crossings;
     let is_planned = |crossing: &&Crossing| is_planned(flow, crossing, sink);
     let units: Option<Vec<Unit>> = crossings.iter().map(|crossing| crossing.unit).collect();
@@ -374,7 +386,7 @@ fn groups<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, reach: &Reach<'a>, sink
         Some(units.iter().copied().max().unwrap_or(Unit::Instant))
             .filter(|longest| units.iter().all(|unit| longest.covers(*unit)))
     });
-    let entity = if unit.is_none() { entity(flow, found, crossings) } else { None };
+    let entity = if unit.is_none() && !is_glance { entity(flow, found, crossings) } else { None };
     let broken = crossings.iter().find(|crossing| crossing.unit.is_none()).or(crossings.last());
     let fact = match (unit, &entity, broken) {
         (Some(Unit::Instant), ..) | (None, None, None) => Fact::proved(Evidence::RowByRow),
@@ -388,7 +400,7 @@ fn groups<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, reach: &Reach<'a>, sink
         }
         (.., Some(broken)) => Fact::contradicted(Evidence::PartialRows(flow.quote(broken.span))).at(broken.span),
     };
-    let ties = crossings.iter().filter_map(|crossing| {
+    let ties = crossings.iter().filter(|_| !is_glance).filter_map(|crossing| {
         let (order, (columns, row)) = (crossing.sole_order?, flow.tie_breakers(crossing.node, crossing.span));
         Some(Ties { order, columns, row })
     });
@@ -477,6 +489,9 @@ fn entity<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, crossings: &[Crossing<'
                 from,
                 never_null: flow.never_null(node, value).is_proved(),
                 is_for_replacement,
+                spans_periods: crossings
+                    .iter()
+                    .any(|crossing| crossing.unit.is_none() && crossing.names.iter().any(naming::is_period)),
             },
         ))
     });

@@ -47,6 +47,7 @@ pub struct Flow<'a> {
     pub nodes: Vec<Node<'a>>,
     pub root: NodeId,
     steps: Cell<usize>,
+    pub(super) has_geography: std::cell::OnceCell<bool>,
     pub(super) presence: RefCell<FxHashMap<(NodeId, Name), super::columns::Presence>>,
     pub(super) volatility: RefCell<FxHashMap<(NodeId, Name), super::Volatility>>,
 }
@@ -108,7 +109,7 @@ impl<'a> Binder<'a, '_> {
             Body::Select(select) => {
                 let inputs = select.from.iter().map(|table| self.table(table)).collect();
                 let mut subqueries = Vec::new();
-                for expr in select.expressions() {
+                for expr in select.expressions().take_while(|_| select.has_subquery) {
                     expr.walk(|part| {
                         if let Kind::Query(query) = &part.kind {
                             subqueries.push((part, self.query(query)));
@@ -159,8 +160,8 @@ impl<'a> Flow<'a> {
                     .for_each(|(expr, inner)| earlier[*inner].readers.push((reader, Via::Subquery(expr.span))));
             }
         }
-        let (steps, presence, volatility) = Default::default();
-        Self { text, statement, upstream, nodes, root, steps, presence, volatility }
+        let (steps, has_geography, presence, volatility) = Default::default();
+        Self { text, statement, upstream, nodes, root, steps, has_geography, presence, volatility }
     }
 
     /// The nodes that the output depends on.

@@ -100,7 +100,11 @@ impl<'a> Flow<'a> {
                     self.trace_value(&self.bind(node, inner), Origin { unit: so_far.unit.max(unit), ..so_far }, found)
                 }
                 None => {
-                    let signature = self.signature(node, value);
+                    let signature = if functions::is_literal(expr) {
+                        expr.span.of(self.text).to_owned()
+                    } else {
+                        self.signature(node, value)
+                    };
                     found.push(Origin {
                         operand: self.sole_operand(node, expr, &signature),
                         leaf: Leaf::Expr(expr, signature),

@@ -6,6 +6,9 @@ use super::flow::{Flow, NodeId, conditions, is_padded};
 use super::functions;
 use crate::sql::{Expr, Kind, Operator, Select};
 
+/// Once a union cannot be proved, only this many of its branches are searched for a sign of a NULL.
+const BRANCHES_SEARCHED: usize = 8;
+
 impl<'a> Flow<'a> {
     pub fn slot_never_null(&self, node: NodeId, slot: &Slot) -> Fact {
         let unknown = || {
@@ -30,7 +33,16 @@ impl<'a> Flow<'a> {
                 let facts = branches.iter().map(|(branch, slot)| {
                     slot.as_ref().map_or_else(unknown, |slot| self.slot_never_null(*branch, slot))
                 });
-                facts.reduce(Fact::and)
+                let mut worst = None::<Fact>;
+                for (place, fact) in facts.enumerate() {
+                    let so_far = worst.take().map_or(fact.clone(), |worst| worst.and(fact));
+                    let is_settled = so_far.is_contradicted() || !so_far.is_proved() && place >= BRANCHES_SEARCHED;
+                    worst = Some(so_far);
+                    if is_settled {
+                        break;
+                    }
+                }
+                worst
             }
             Definition::Stored(relation, name) => Some(self.upstream.never_null(relation, &name)),
             Definition::Unknown => None,

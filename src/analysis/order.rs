@@ -75,10 +75,15 @@ impl Subject<'_> {
         };
         let version =
             named().filter(|(name, _)| rank(name).is_some() && is_from_source(name)).min_by_key(|(name, _)| rank(name));
+        let is_same = |a: &Name, b: &Name| {
+            let (ours, theirs) = (flow.output_origins(a), flow.output_origins(b));
+            a == b
+                || ours.len() == theirs.len() && ours.iter().zip(&theirs).all(|(x, y)| x.is(&[], y) && x.unit == y.unit)
+        };
         let (columns, basis) = match (carrier(true), version) {
             // Versions that share the watermark, as when it is in the key or is a time of creation.
             (Some(watermark), Some(version))
-                if watermark.0 != version.0
+                if !is_same(&watermark.0, &version.0)
                     && (is_key(&watermark) || rank(&watermark.0).is_none_or(|(rank, _)| rank > 0)) =>
             {
                 (vec![watermark, version], Basis::Watermark)

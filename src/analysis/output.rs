@@ -26,7 +26,7 @@ pub enum Inside {
     Written(Span),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Output {
     /// Those that are known, in order.
     pub columns: Vec<Column>,
@@ -73,7 +73,7 @@ const LONGEST_REPEATED: u32 = 40;
 
 impl<'a> Flow<'a> {
     /// `wanted` are columns that are needed even if a star hides them.
-    pub fn describe_output(&self, wanted: &[Name], reading: &Reading) -> Output {
+    pub fn describe_output(&self, wanted: &[Name], key: &[Name], reading: &Reading) -> Output {
         let (query, columns) = (&self.statement.query, self.columns(self.root));
         let select = if let Body::Select(select) = &query.body { Some(&**select) } else { None };
         let is_known = |name: &Name| columns.named.iter().any(|(known, _)| known == name);
@@ -81,7 +81,10 @@ impl<'a> Flow<'a> {
             matches!(&expr.kind, Kind::Column { table: None, name } if is_known(name) || columns.open && columns.named.is_empty())
                 || matches!(expr.kind, Kind::Number)
         };
-        let column = |name: &Name, written| self.describe_column(name, written, select);
+        let column = |name: &Name, written| Column {
+            kind: self.own_type(name, key.contains(name)),
+            ..self.describe_column(name, written, select)
+        };
         let inner = self.statement.tokens_in(query.body.span());
         Output {
             columns: columns.named.iter().map(|(name, written)| column(name, *written)).collect(),
@@ -160,7 +163,7 @@ impl<'a> Flow<'a> {
             inside: None,
             sources: None,
             volatility: self.slot_volatility(self.root, &slot),
-            kind: self.own_type(&slot),
+            kind: None,
         };
         let Some(select) = select else { return column };
         match select.items.iter().find(|item| item.is_named(name)).and_then(|item| item.expr()) {
@@ -184,16 +187,19 @@ impl<'a> Flow<'a> {
         column
     }
 
-    /// A type that this query gives. Looking upstream for every column would cost too much.
-    fn own_type(&self, slot: &Slot) -> Option<Type> {
-        let Slot::Name(name) = slot else { return None };
+    /// Only a key's type and a geography matter, and looking upstream for every column would cost too much.
+    fn own_type(&self, name: &Name, is_key: bool) -> Option<Type> {
         if name.words().any(|word| matches!(word, "geom" | "geog" | "geometry" | "geography")) {
             return Some(Type::Geography);
         }
-        let is_computed =
-            self.output_origins(name).iter().any(|origin| matches!(origin.leaf, super::lineage::Leaf::Expr(..)));
-        let is_cast = || matches!(self.output(self.root, name), Some(Value::Expr(_)));
-        (is_computed || is_cast()).then(|| self.slot_type(self.root, slot))?.map(|typed| typed.kind)
+        let is_wanted = is_key && self.upstream.warehouse.cannot_partition_by_float || self.may_have_geography();
+        is_wanted.then(|| self.slot_type(self.root, &Slot::Name(name.clone())))?.map(|typed| typed.kind)
+    }
+
+    fn may_have_geography(&self) -> bool {
+        static WORDS: std::sync::LazyLock<regex::bytes::Regex> =
+            std::sync::LazyLock::new(|| regex::bytes::Regex::new(r"(?i-u)\bst_|geog|geom").expect("valid"));
+        *self.has_geography.get_or_init(|| WORDS.is_match(self.text.as_bytes()))
     }
 
     /// The columns in an expression, if no alias of the SELECT can be taken for one of them.

@@ -126,7 +126,7 @@ impl Reading {
     }
 
     /// The conditions of the incremental run alone must be readable, since any of them may be its filter.
-    pub(super) fn check_conditions(&self, conditions: &[&Expr]) -> Result<(), Problem> {
+    pub(super) fn check_conditions<'e>(&self, conditions: impl Iterator<Item = &'e Expr>) -> Result<(), Problem> {
         for condition in conditions {
             let is_missing = |hole| matches!(hole, Placeholder::MissingMacro(_));
             if Placeholder::all_in(condition.span.of(self.sql())).any(is_missing) {

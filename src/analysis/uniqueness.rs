@@ -88,19 +88,21 @@ impl<'a> Flow<'a> {
         incremental: Option<&Config>,
         columns: &[Name],
     ) -> Uniqueness {
-        let by_query = self.uniqueness(self.root, &columns.iter().cloned().map(Slot::Name).collect::<Vec<_>>());
         let by_tests = by_tests(declared, |column| self.settles(columns, column));
         let key = incremental
             .filter(|config| matches!(config.text("incremental_strategy"), "" | "merge" | "delete+insert"))
             .map(Config::unique_key);
         let key: Vec<Name> = key.into_iter().flatten().map(|part| Name::new(&part)).collect();
-        match (by_query, by_tests) {
+        // A dedup that this tool adds to it must not change the answer, or a second fix would find more to do.
+        if !key.is_empty() && by_tests.is_unique() {
+            return by_tests;
+        }
+        if !key.iter().all(|part| self.settles(columns, part)) {
+            return Uniqueness::Finer(Evidence::KeyedOnOthers(listed(&key)));
+        }
+        match (self.uniqueness(self.root, &columns.iter().cloned().map(Slot::Name).collect::<Vec<_>>()), by_tests) {
             (built @ Uniqueness::Unique(Vouched::Built, _), _) if key.is_empty() => built,
             (_, tested @ Uniqueness::Unique(..)) => tested,
-            // A dedup that this tool adds to it must not change the answer, or a second fix would find more to do.
-            _ if !key.iter().all(|part| self.settles(columns, part)) => {
-                Uniqueness::Finer(Evidence::KeyedOnOthers(listed(&key)))
-            }
             (Uniqueness::Finer(evidence), _) => Uniqueness::Finer(evidence),
             (Uniqueness::Unique(_, evidence), _) if key.is_empty() || evidence == Evidence::GroupedByKey => {
                 Uniqueness::Unique(Vouched::Tested, evidence)
@@ -140,6 +142,12 @@ impl<'a> Flow<'a> {
             (Kind::Binary(Operator::Less), [ranking, two]) if text(two) == "2" => Some(ranking.bare()),
             _ => None,
         }
+    }
+
+    /// Whether a condition can have a part in making rows unique.
+    pub fn may_settle(&self, condition: &'a Expr) -> bool {
+        self.first_place(condition).is_some()
+            || matches!(condition.kind, Kind::Binary(Operator::Equal | Operator::NotDistinct))
     }
 
     /// The ranking of `top 1 with ties ... order by`, which keeps the first of each partition.
@@ -365,13 +373,21 @@ impl<'a> Flow<'a> {
         if set.distinct && !columns.open && columns.named.iter().all(|(name, _)| is_asked(name)) {
             return Uniqueness::Unique(Vouched::Built, Evidence::DistinctKey);
         }
-        let each = branches
-            .iter()
-            .zip(&by_branch)
-            .map(|(branch, slots)| self.uniqueness(*branch, slots))
-            .reduce(Uniqueness::and);
-        let each = each.unwrap_or(Uniqueness::Unknown);
+        let mut each = self.uniqueness(branches[0], &by_branch[0]);
+        for (branch, slots) in branches.iter().zip(&by_branch).skip(1) {
+            if matches!(each, Uniqueness::Finer(_)) {
+                return each;
+            }
+            each = each.and(self.uniqueness(*branch, slots));
+        }
         let tags_in = |name: &Name| self.tags(&self.slot_origins(node, name));
+        // One branch that has no literal there rules a column out, at a small part of the cost.
+        let may_be_tag = |name: &Name| {
+            self.slot_origins(branches[0], name)
+                .iter()
+                .all(|origin| matches!(origin.leaf, Leaf::Expr(expr, _) if functions::is_literal(expr)))
+        };
+        let tags_in = |name: &Name| may_be_tag(name).then(|| tags_in(name))?;
         let asked = slots.iter().filter_map(|slot| if let Slot::Name(name) = slot { tags_in(name) } else { None });
         match asked.map(|tags| tags.iter().collect::<rustc_hash::FxHashSet<_>>().len() == tags.len()).max() {
             Some(true) => each,

@@ -12,13 +12,13 @@ use crate::project::{Declared, ModelId, Project, Warehouse};
 use crate::sql::{self, Name, Statement};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub struct Upstream<'p> {
     pub project: &'p Project,
     pub warehouse: &'static Warehouse,
     models: Vec<OnceLock<Option<Built>>>,
-    columns: Memo<Name, Columns>,
+    columns: Memo<Name, Arc<Columns>>,
     nulls: Memo<(Name, Name), Fact>,
     types: Memo<(Name, Name), Option<Typed>>,
     volatility: Memo<(Name, Name), Volatility>,
@@ -29,7 +29,7 @@ pub struct Upstream<'p> {
 pub(super) struct Built {
     pub config: Config,
     sql: String,
-    statement: Option<Statement>,
+    statement: OnceLock<Option<Statement>>,
     table: Name,
 }
 
@@ -70,7 +70,7 @@ impl<'p> Upstream<'p> {
                 true => configured.parsed,
                 false => model.evaluate(&template, &configured.config, Mode::FullRefresh, &[]).unwrap_or_default(),
             };
-            let statement = sql::parse(&full.sql.string, self.warehouse.lexicon).ok();
+            let statement = OnceLock::new();
             Some(Built {
                 table: Name::new(&configured.config.table_name(model)),
                 config: configured.config,
@@ -83,7 +83,8 @@ impl<'p> Upstream<'p> {
 
     pub(super) fn flow_of<T>(&self, id: ModelId, ask: impl FnOnce(&Flow) -> T) -> Option<T> {
         let built = self.built(id)?;
-        Some(ask(&Flow::new(&built.sql, built.statement.as_ref()?, &built.table, self)))
+        let statement = built.statement.get_or_init(|| sql::parse(&built.sql, self.warehouse.lexicon).ok());
+        Some(ask(&Flow::new(&built.sql, statement.as_ref()?, &built.table, self)))
     }
 
     fn flow<T>(&self, name: &Name, ask: impl FnOnce(&Flow) -> T) -> Option<T> {
@@ -104,14 +105,15 @@ impl<'p> Upstream<'p> {
 
     /// Always open, since the model can gain a column that an edit downstream must not drop.
     pub(super) fn columns(&self, relation: &Relation) -> Columns {
-        let named = self.own_columns(relation).named.into_iter().map(|(name, _)| (name, None)).collect();
+        let named = self.own_columns(relation).named.iter().map(|(name, _)| (name.clone(), None)).collect();
         Columns { named, open: true, lists: Vec::new() }
     }
 
-    fn own_columns(&self, relation: &Relation) -> Columns {
-        let unknown = || Columns { open: true, ..Columns::default() };
+    fn own_columns(&self, relation: &Relation) -> Arc<Columns> {
+        let unknown = || Arc::new(Columns { open: true, ..Columns::default() });
         let Relation::Ref(name) = relation else { return unknown() };
-        self.columns.get(name.clone(), || self.flow(name, |flow| flow.columns(flow.root)).unwrap_or_else(unknown))
+        self.columns
+            .get(name.clone(), || self.flow(name, |flow| Arc::new(flow.columns(flow.root))).unwrap_or_else(unknown))
     }
 
     pub(super) fn presence(&self, relation: &Relation, column: &Name) -> Presence {
@@ -175,9 +177,9 @@ impl<'p> Upstream<'p> {
         let (Relation::Ref(name) | Relation::Source(name)) = relation else { return Uniqueness::Unknown };
         self.unique.get((name.clone(), columns.to_vec()), || {
             let config = self.config(name).filter(|config| config.is_incremental());
-            let found = self.flow(name, |flow| flow.declared_uniqueness(self.declared(relation), config, columns));
-            let by_tests = || super::uniqueness::by_tests(self.declared(relation), |column| columns.contains(column));
-            match found.unwrap_or_else(by_tests) {
+            let by_tests = super::uniqueness::by_tests(self.declared(relation), |column| columns.contains(column));
+            let by_flow = || self.flow(name, |flow| flow.declared_uniqueness(self.declared(relation), config, columns));
+            match (config.is_none() || !by_tests.is_unique()).then(by_flow).flatten().unwrap_or(by_tests) {
                 // What an incremental model's query gives in one run says nothing sure of its table.
                 Uniqueness::Unique(_, evidence) if config.is_some() => Uniqueness::Unique(Vouched::Tested, evidence),
                 found => found,

@@ -242,7 +242,9 @@ fn keeps_tokens(old: &Reading, new: &Reading, replaced: &[sql::Span]) -> bool {
     let kept = old.statement.tokens.iter().filter(|token| !replaced.iter().any(|span| span.contains(token.span)));
     kept.into_iter().all(|token| {
         let word = token.span.of(old.sql());
-        new_words.any(|new| new == word || token.kind == TokenKind::Operator && new.strip_suffix('=') == Some(word))
+        new_words.any(|new| {
+            new == word || token.kind == TokenKind::Operator && new.trim_end_matches('=') == word.trim_end_matches('=')
+        })
     })
 }
 

@@ -55,7 +55,7 @@ struct Select<'s> {
 }
 
 /// More columns than this are not repeated in the final SELECT's own clauses.
-const MOST_IN_PLACE: usize = 8;
+const MOST_IN_PLACE: usize = 24;
 
 pub fn distinct(mut texts: Vec<String>) -> Vec<String> {
     let mut seen = rustc_hash::FxHashSet::default();

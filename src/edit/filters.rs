@@ -329,6 +329,20 @@ impl Editor<'_> {
                 };
                 let alternatives: Vec<String> = filter.comparisons.iter().map(reread).collect::<Result<_, Hold>>()?;
                 self.floors(filter, None)?.into_iter().for_each(|(file, edit)| self.push(file, edit));
+                // Rows at the maximum are now read by the window, and those without a key must not be read again.
+                let is_plain = |test: &&Comparison| {
+                    !test.is_strict
+                        && !test.rereads_a_period()
+                        && !test.bound.looks_back()
+                        && !filter.groups.combines_rows
+                };
+                for test in filter.maxima().filter(is_plain).filter(|_| !not_null.is_empty() && window.is_some()) {
+                    let operator = self.must_locate(test.operator)?;
+                    self.push(
+                        operator.file,
+                        Edit::replace(operator.range, self.source_of(operator).trim_end_matches('=')),
+                    );
+                }
                 self.extend(filter, &alternatives, false)?;
             }
             filter.groups.ties.iter().filter(|_| window.is_some()).for_each(|ties| _ = self.break_ties(ties));

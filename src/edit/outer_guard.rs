@@ -77,7 +77,7 @@ impl Editor<'_> {
             );
             let values = [
                 ("subject", keep(column)),
-                ("operator", if test.is_strict { ">" } else { ">=" }.into()),
+                ("operator", if test.rereads_a_period() { ">=" } else { ">" }.into()),
                 ("bound", keep(&bound)),
             ];
             let again = if again.len() > 1 { format!("({condition})") } else { condition };

@@ -90,6 +90,17 @@ impl Planner<'_> {
     }
 }
 
+const WIDENED: [fn(Context) -> Option<Finding>; 4] =
+    [rules::missing_lookback, rules::clock_watermark, rules::partial_aggregate, rules::partial_partition];
+const DIAGNOSES: [fn(Context) -> Option<Finding>; 4] =
+    [rules::append_rereads, rules::ignored_key, rules::narrow_predicate, rules::volatile_key];
+
+/// Asks only what a glance at the model can answer.
+pub fn has_findings(context: Context) -> bool {
+    WIDENED.iter().chain(&DIAGNOSES).any(|rule| rule(context).is_some())
+        || rules::nullable_part(context, false).is_some()
+}
+
 /// `refused` are rewrites whose edit could not be made, and why.
 pub fn plan(context: Context, allow_unsafe: bool, refused: &[(Part, Hold)]) -> Plan {
     let facts = context.facts;
@@ -102,8 +113,7 @@ pub fn plan(context: Context, allow_unsafe: bool, refused: &[(Part, Hold)]) -> P
     let has_one_row_a_key = facts.unique.incremental.is_some() || rewrites.dedup.is_some() || facts.is_watched();
     let without_dedup = (!has_one_row_a_key).then(|| planner.without_dedup());
 
-    let widened = [rules::missing_lookback, rules::clock_watermark, rules::partial_aggregate, rules::partial_partition];
-    let widened: Vec<Finding> = widened.iter().filter_map(|rule| rule(context)).collect();
+    let widened: Vec<Finding> = WIDENED.iter().filter_map(|rule| rule(context)).collect();
     let mut obstacles = if widened.is_empty() { Obstacles::default() } else { rewrite::obstacles_to_widening(context) };
     if !facts.replaces_groups && !widened.is_empty() {
         obstacles.require(Cause::NotGrain, &facts.grain);
@@ -147,9 +157,8 @@ pub fn plan(context: Context, allow_unsafe: bool, refused: &[(Part, Hold)]) -> P
         rewrites.guard = (is_guarded && !is_widened).then_some(guard);
     }
 
-    let diagnoses = [rules::append_rereads, rules::ignored_key, rules::narrow_predicate, rules::volatile_key];
     planner.findings.extend(
-        diagnoses.iter().filter_map(|rule| rule(context)).filter(|finding| context.rules.contains(finding.rule)),
+        DIAGNOSES.iter().filter_map(|rule| rule(context)).filter(|finding| context.rules.contains(finding.rule)),
     );
     Plan { findings: planner.findings, rewrites }
 }

@@ -172,6 +172,12 @@ pub(super) fn obstacles_to_widening(context: Context) -> Obstacles {
                 ),
             ));
         }
+        if let Some(entity) = filter.groups.entity.as_ref().filter(|entity| entity.spans_periods) {
+            obstacles.add(Hold::doubt(
+                Cause::Costly,
+                format!("all history of each `{}` would be read again on every run", entity.text),
+            ));
+        }
         for test in &filter.comparisons {
             if test.bound.shifts().any(|(shift, _)| !shift.backward) && test.bound.max().is_some() {
                 obstacles.block(Hold::sure(Cause::Placement, "the filter starts after the maximum, on purpose"));
@@ -191,11 +197,9 @@ pub(super) fn obstacles_to_widening(context: Context) -> Obstacles {
 /// The parts of the key that can keep a re-read row from matching its copy.
 fn nullable_parts(facts: &Facts, surrogate: Option<&Surrogate>) -> Vec<usize> {
     let never_null = &facts.never_null.incremental;
-    let is_composite = never_null.len() > 1;
-    let is_trusted = is_composite
-        && (facts.matches_nulls || facts.has_uniqueness_test && !never_null.iter().any(|fact| fact.is_contradicted()));
+    let matches_nulls = never_null.len() > 1 && facts.matches_nulls;
     let is_in_key = |part: &usize| surrogate.is_none_or(|surrogate| surrogate.kept_parts.contains(part));
-    (0..never_null.len()).filter(|part| !is_trusted && !never_null[*part].is_proved()).filter(is_in_key).collect()
+    (0..never_null.len()).filter(|part| !matches_nulls && !never_null[*part].is_proved()).filter(is_in_key).collect()
 }
 
 pub(super) fn widen(context: Context, has_dedup: bool, surrogate: Option<&Surrogate>) -> Result<Widen, Hold> {
@@ -225,8 +229,10 @@ pub(super) fn widen(context: Context, has_dedup: bool, surrogate: Option<&Surrog
                 .is_some_and(|text| filter.groups.entity.as_ref().is_none_or(|entity| entity.text == *text))
         })
     };
-    let (guarded_parts, not_null_parts) =
-        if nullable.iter().all(can_test) { (nullable, Vec::new()) } else { (Vec::new(), nullable) };
+    let (guarded_parts, not_null_parts) = match nullable.iter().all(can_test) {
+        true => (nullable, Vec::new()),
+        false => (Vec::new(), nullable),
+    };
 
     let tests: Vec<&Comparison> = changed().flat_map(|(filter, _)| filter.maxima()).collect();
     let is_alike = |test: &&Comparison| {
@@ -256,9 +262,9 @@ pub(super) fn widen(context: Context, has_dedup: bool, surrogate: Option<&Surrog
                 .ok_or_else(|| Hold::sure(Cause::Stamped, Evidence::StampedWithoutVersion(stamp.clone())))?,
         ),
     };
-    // A version says nothing of a change at the same time, which `>=` or a clock watermark did load.
+    // A version says nothing of a change on the same day, which `>=` on a date or a clock watermark did load.
     let skips_too_much =
-        matches!(skip, Some(Skip::Version(_))) && (stores_clock || tests.iter().any(|test| !test.is_strict));
+        matches!(skip, Some(Skip::Version(_))) && (stores_clock || tests.iter().any(|test| test.rereads_a_period()));
     let as_before = match (skips_too_much || !not_null_parts.is_empty(), carrier) {
         (false, _) => None,
         (true, Some(carrier)) if tests.iter().all(|test| test.bound.shifts().next().is_none()) => Some(carrier),
@@ -283,7 +289,7 @@ fn skip(facts: &Facts, version: Option<&String>, has_dedup: bool) -> Option<Skip
     let others = output.columns.iter().filter(|column| !column.volatility.changes() && !is_key(&column.name));
     let others: Vec<Name> = others.map(|column| column.name.clone()).collect();
     let is_combined = facts.filters.iter().any(|filter| filter.groups.combines_rows);
-    let is_strict = facts.maxima().all(|test| test.is_strict);
+    let is_strict = !facts.maxima().any(Comparison::rereads_a_period);
     let can_compare = output.is_fixed && !has_dedup && (is_combined || !is_strict && others.len() <= MOST_COMPARED);
     match version {
         // Leaving out a row of a replaced group would delete it.

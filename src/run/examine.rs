@@ -281,16 +281,12 @@ impl Run<'_> {
             {
                 return Err(Problem::new("a macro that it calls tests `is_incremental` without calling it, so the model has no full refresh; write `is_incremental()`").into());
             }
-            views.push(View {
-                facts: subject.analyse(&readings, upstream)?,
-                subject,
-                upstream,
-                readings,
-                flipped,
-                template,
-                source: text,
-                rules,
-            });
+            let facts = subject.glance(&readings, upstream)?;
+            let mut view = View { facts, subject, upstream, readings, flipped, template, source: text, rules };
+            if view.facts.is_glance && (self.options.explain || self.has_findings(&view)) {
+                view.facts = subject.analyse(&view.readings, upstream)?;
+            }
+            views.push(view);
         }
         if is_first && self.options.explain {
             report.explanation = Some(views[0].explain());

@@ -27,6 +27,23 @@ pub(super) struct Solution {
 }
 
 impl Run<'_> {
+    fn context<'c>(&'c self, view: &'c View) -> Context<'c> {
+        let View { subject, upstream, facts, readings, rules, source, .. } = view;
+        Context {
+            subject: *subject,
+            facts,
+            upstream,
+            warehouses: self.warehouses,
+            rules: *rules,
+            source,
+            sql: readings.incremental.sql(),
+        }
+    }
+
+    pub(super) fn has_findings(&self, view: &View) -> bool {
+        plan::has_findings(self.context(view))
+    }
+
     /// Each refusal takes one rewrite out, so this ends. Without `is_checked` the edits are only tried for a place.
     pub(super) fn solve(
         &self,
@@ -38,16 +55,7 @@ impl Run<'_> {
         let mut refused: Vec<Refusal> = Vec::new();
         loop {
             let solve = |view: &View| {
-                let View { subject, upstream, facts, readings, rules, source, .. } = view;
-                let context = Context {
-                    subject: *subject,
-                    facts,
-                    upstream,
-                    warehouses: self.warehouses,
-                    rules: *rules,
-                    source,
-                    sql: readings.incremental.sql(),
-                };
+                let (context, readings) = (self.context(view), &view.readings);
                 let plan = plan::plan(context, allow_unsafe, &refused);
                 if plan.rewrites.is_empty() {
                     return Ok(Solution { plan, ..Solution::default() });

@@ -69,6 +69,8 @@ pub struct Select {
     pub group_by: Option<GroupBy>,
     pub having: Vec<Expr>,
     pub qualify: Vec<Expr>,
+    /// One of its expressions may hold a query.
+    pub has_subquery: bool,
     /// Words that are no clause that the parser knows.
     pub opaque: Vec<Span>,
 }

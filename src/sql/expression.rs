@@ -220,6 +220,7 @@ impl Parser<'_> {
             (TokenKind::String, _) => leaf(self, Kind::String),
             (TokenKind::Operator, _) if self.is_operator("*") => leaf(self, Kind::Star(None)),
             (TokenKind::Open, _) if self.is_paren(0) && self.is_query(1) => {
+                self.subqueries += 1;
                 let query = self.bracketed(Self::query)?;
                 Ok(self.node(first, Kind::Query(Box::new(query)), Vec::new()))
             }
@@ -329,7 +330,7 @@ impl Parser<'_> {
             return Ok(vec![self.primary()?]);
         }
         self.bracketed(|parser| {
-            let mut args = Vec::new();
+            let mut args = Vec::with_capacity(2);
             let ends = |parser: &Self| matches!(parser.peek().kind, TokenKind::Comma | TokenKind::Close);
             while parser.peek().kind != TokenKind::Close {
                 let first = parser.at;

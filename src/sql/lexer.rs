@@ -88,7 +88,7 @@ const OPERATORS: [&[u8]; 20] = [
 /// The tokens, and one [`TokenKind::End`] after them.
 pub fn tokenize(text: &str, lexicon: Lexicon) -> Result<Vec<Token>, Error> {
     let bytes = text.as_bytes();
-    let mut tokens: Vec<Token> = Vec::with_capacity(bytes.len() / 8);
+    let mut tokens: Vec<Token> = Vec::with_capacity(bytes.len() / 10 + 16);
     let (mut at, mut open) = (0, Vec::<usize>::new());
     let fail = |message: &str, offset: usize| Error { message: message.to_owned(), offset: offset as u32 };
     let line_end = |at: usize| memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length);

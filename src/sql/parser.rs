@@ -74,11 +74,13 @@ pub(super) struct Parser<'s> {
     pub tokens: &'s [Token],
     pub at: usize,
     depth: usize,
+    /// How many subqueries in expressions have been met.
+    pub subqueries: usize,
 }
 
 impl<'s> Parser<'s> {
     fn new(text: &'s str, tokens: &'s [Token]) -> Self {
-        Self { text, tokens, at: 0, depth: 0 }
+        Self { text, tokens, at: 0, depth: 0, subqueries: 0 }
     }
 
     fn explain(&self, failure: Failure) -> Error {

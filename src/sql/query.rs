@@ -112,7 +112,7 @@ impl Parser<'_> {
 
     fn select(&mut self) -> Result<Select, Failure> {
         let first = self.at;
-        let mut select = Select::default();
+        let (mut select, subqueries) = (Select::default(), self.subqueries);
         if self.eat(K::Select) {
             self.select_list(&mut select)?;
         } else {
@@ -144,7 +144,7 @@ impl Parser<'_> {
                 _ => return Err(self.expected("the next clause")),
             }
         }
-        select.span = self.since(first);
+        (select.span, select.has_subquery) = (self.since(first), self.subqueries > subqueries);
         Ok(select)
     }
 

@@ -7,6 +7,8 @@ use crate::project::Spelling;
 
 /// More columns than this are not listed where the whole row can break ties.
 const FEW: usize = 8;
+/// The same, where sorting by the whole row takes a CTE of its own.
+const FEW_WITHOUT_CTE: usize = 20;
 
 pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     let facts = context.facts;
@@ -120,7 +122,8 @@ fn ties(context: Context) -> Option<TieBreak> {
         None => false,
     });
     let is_fixed = facts.output.both().iter().all(|output| output.is_fixed);
-    match is_fixed && (others.len() <= FEW || !sorts_rows) {
+    let few = if context.warehouses.iter().any(|warehouse| warehouse.row_in_select) { FEW_WITHOUT_CTE } else { FEW };
+    match is_fixed && (others.len() <= few || !sorts_rows) {
         true => Some(TieBreak::Columns(others)),
         false => sorts_rows.then(|| TieBreak::Row(left_out.iter().map(|column| column.name.clone()).collect())),
     }

@@ -20,7 +20,7 @@ pub(super) use ignored_key::ignored_key;
 pub(super) use missing_dedup::missing_dedup;
 pub(super) use missing_lookback::missing_lookback;
 pub(super) use narrow_predicate::narrow_predicate;
-pub(super) use nullable_key::nullable_key;
+pub(super) use nullable_key::{nullable_key, nullable_part};
 pub(super) use partial_aggregate::partial_aggregate;
 pub(super) use partial_partition::partial_partition;
 pub use uncalled_is_incremental::uncalled_is_incremental;

@@ -6,31 +6,37 @@ use crate::project::{DbtUtils, Globals, Spelling, yaml};
 use crate::source::has_word;
 use crate::sql::Name;
 
-/// `with_lookback` says that the same plan makes the model re-read rows.
-pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, Surrogate, Obstacles)> {
-    let (facts, model, config) = (context.facts, context.subject.model, context.subject.config);
-    let never_null = &facts.never_null.incremental;
+/// A partition column or an expression such as `ts::date` is in the key so that the merge can skip old data.
+fn prunes(context: Context, part: usize) -> bool {
+    let is_partition = |column: &Name| {
+        context.subject.config.partitions().iter().any(|(partition, _)| Name::new(partition) == *column)
+    };
+    !context.facts.never_null.incremental[part].is_contradicted()
+        && context.facts.key[part].column().is_none_or(is_partition)
+}
+
+/// The part of the key that is most likely to be NULL, if there is reason to speak of one.
+pub fn nullable_part(context: Context, with_lookback: bool) -> Option<usize> {
+    let (facts, never_null) = (context.facts, &context.facts.never_null.incremental);
     if never_null.len() < 2 || !facts.replaces.is_proved() || facts.matches_nulls {
         return None;
     }
-    let partitions: Vec<Name> = config.partitions().iter().map(|(column, _)| Name::new(column)).collect();
-    // A partition column or an expression such as `ts::date` is in the key so that the merge can skip old data.
-    let prunes = |part: usize| {
-        !never_null[part].is_contradicted() && facts.key[part].column().is_none_or(|column| partitions.contains(column))
-    };
-    let nullable = (0..never_null.len()).filter(|part| !never_null[*part].is_proved() && !facts.hashed_parts[*part]);
-    let part = nullable.min_by_key(|part| (never_null[*part].verdict, prunes(*part)))?;
-    let fact = &never_null[part];
     let has_surrogate =
         facts.key.iter().zip(never_null).any(|(part, fact)| fact.is_proved() && part.written.contains("surrogate_key"));
-    if fact.verdict == Verdict::Unknown
-        && (facts.has_uniqueness_test
-            || prunes(part)
-            || has_surrogate
-            || facts.key[part].is_period && facts.is_restricted && !with_lookback)
-    {
-        return None;
-    }
+    let is_doubtful = |part: usize| {
+        let is_cut_from_time = facts.key[part].is_period && facts.is_restricted && !with_lookback;
+        !facts.has_uniqueness_test && !has_surrogate && !is_cut_from_time && !prunes(context, part)
+    };
+    let nullable = (0..never_null.len()).filter(|part| !never_null[*part].is_proved() && !facts.hashed_parts[*part]);
+    nullable
+        .filter(|part| never_null[*part].is_contradicted() || is_doubtful(*part))
+        .min_by_key(|part| never_null[*part].verdict)
+}
+
+/// `with_lookback` says that the same plan makes the model re-read rows.
+pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, Surrogate, Obstacles)> {
+    let (facts, model, part) = (context.facts, context.subject.model, nullable_part(context, with_lookback)?);
+    let fact = &facts.never_null.incremental[part];
     let written = &facts.key[part].written;
     let message = match fact.verdict {
         Verdict::Contradicted => format!(
@@ -70,7 +76,7 @@ pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, S
     let mut surrogate = Surrogate {
         column: facts.surrogate.as_ref().map_or_else(new_name, Name::to_string),
         exists: facts.surrogate.is_some(),
-        kept_parts: (0..never_null.len()).filter(|part| prunes(*part)).collect(),
+        kept_parts: (0..facts.key.len()).filter(|part| prunes(context, *part)).collect(),
         add_dbt_utils: None,
     };
     // Looking through the project is slow, and needless for a fix that is blocked already.

@@ -5,7 +5,7 @@ use super::{Output, Status};
 use crate::error::Result;
 use crate::plan::Grade;
 use crate::report::{self, Diagnostic, Markdown, count};
-use crate::run::{self, Baseline, NOT_ANALYSED, Options, Report};
+use crate::run::{self, Baseline, NOT_ANALYSED, Report};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -68,7 +68,7 @@ enum FailOn {
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let options = arguments.shared.options(arguments.paths.clone())?;
     if let Some(path) = &arguments.write_baseline {
-        let entries = Baseline::read_or_new(path)?.write(&run::examine(&options)?, is_partial(&options, path))?;
+        let entries = Baseline::read_or_new(path)?.write(&run::examine(&options)?, &options)?;
         output.note(&format!("Wrote {} to {}.\n", count(entries, "finding"), path.display()));
         return Ok(Status::Done);
     }
@@ -88,15 +88,6 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
         FailOn::Unanalysed => true,
     };
     Ok(if found.iter().any(fails) { Status::Found } else { Status::Done })
-}
-
-/// Whether the run may leave out models that the baseline lists.
-fn is_partial(options: &Options, baseline: &std::path::Path) -> bool {
-    let baseline = baseline.canonicalize().unwrap_or_default();
-    let whole = crate::project::repository_root(&baseline).or(baseline.parent());
-    options.changed.is_some()
-        || !(options.select.is_empty() && options.exclude.is_empty())
-        || !options.paths.iter().any(|path| path.canonicalize().ok().as_deref() == whole)
 }
 
 fn print(arguments: &Arguments, report: &Report, found: &[Diagnostic], output: &Output) -> Result<()> {

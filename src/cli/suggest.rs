@@ -185,8 +185,9 @@ fn is_forbidden(failure: &Failure) -> bool {
 }
 
 fn counted(comments: &Comments) -> String {
+    let fixable = comments.found.iter().filter(|found| found.carries_fix).count();
     match by_model(&comments.found).count() {
         0 => "Nothing to report in this change.".to_owned(),
-        models => format!("Something to report in {}.", count(models, "model")),
+        models => format!("{} to look at, {fixable} with a safe fix.", count(models, "model")),
     }
 }

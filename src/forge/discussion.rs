@@ -66,7 +66,7 @@ pub struct Discussion<'d> {
     pull: String,
     general: String,
     pub commits: Commits,
-    /// Nothing for a CI job's own token, which has no user to ask about.
+    /// Nothing for a token that may not ask who it is, such as that of a GitHub Actions job.
     user: Option<i64>,
 }
 
@@ -110,11 +110,13 @@ impl<'d> Discussion<'d> {
         fork_point.or_else(|| commit(&self.client.get(&path).ok()?["merge_base_commit"]["sha"]))
     }
 
-    /// Anyone can copy a comment's marker, so its author counts too. Gitea's own users have ids below zero.
+    /// Anyone can copy a comment's marker, so its author counts too.
     fn is_own(&self, author: &Json) -> bool {
-        match (self.user, author["id"].as_i64()) {
-            (Some(user), id) => id == Some(user),
-            (None, id) => author["type"] == "Bot" || id.is_some_and(|id| id < 0),
+        match (self.user, self.kind()) {
+            (Some(user), _) => author["id"] == user,
+            (None, Kind::GitHub) => author["type"] == "Bot",
+            // Only the marker can tell.
+            (None, _) => true,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::markdown_text::{code, fence, message};
 use super::{Diagnostic, count, diff_of, repository_path};
-use crate::plan::Rule;
+use crate::plan::{Grade, Rule};
 use crate::run::{self, ModelReport, NOT_ANALYSED, Report};
 use std::fmt::Write;
 
@@ -47,12 +47,14 @@ impl Markdown<'_> {
             let room = (limit / 2).saturating_sub(sections.len());
             match (!is_suggested && room > 0).then(|| self.section(found)).filter(|section| section.len() <= room) {
                 Some(section) => sections.push_str(&section),
-                None => lines.push(self.line(found, is_suggested)),
+                None => lines.push(Self::line(found, is_suggested)),
             }
         }
         out.push_str(&sections);
         if !lines.is_empty() {
             out.push_str(if sections.is_empty() { "\n" } else { "\n#### Other models\n\n" });
+            let command = code(&format!("dbt-idem fix PATH{}", self.flags));
+            _ = writeln!(out, "At the top of the repository, {command} applies a model's safe fix.\n");
         }
         for line in lines {
             if out.len() + line.len() + RESERVE <= limit { out.push_str(&line) } else { left_out += 1 }
@@ -63,14 +65,14 @@ impl Markdown<'_> {
         out
     }
 
-    fn line(&self, found: &[Diagnostic], is_suggested: bool) -> String {
-        let rules = found.iter().map(|found| found.code).collect::<Vec<_>>().join(", ");
-        let fix = match found.iter().any(|found| found.carries_fix) {
-            _ if is_suggested => " The fix is suggested on its lines.".to_owned(),
-            true => format!(" To fix: {}", code(&self.command(found[0].model))),
-            false => String::new(),
-        };
-        format!("- {}: {rules}.{fix}\n", code(&found[0].path()))
+    fn line(found: &[Diagnostic], is_suggested: bool) -> String {
+        let (fixed, others): (Vec<&Diagnostic>, _) = found.iter().partition(|found| found.grade() == Grade::Safe);
+        let groups =
+            [(fixed, if is_suggested { "fix suggested on its lines" } else { "safe fix" }), (others, "no safe fix")];
+        let groups = groups.iter().filter(|(found, _)| !found.is_empty()).map(|(found, label)| {
+            format!("{} ({label})", found.iter().map(|found| found.code).collect::<Vec<_>>().join(", "))
+        });
+        format!("- {}: {}\n", code(&found[0].path()), groups.collect::<Vec<_>>().join("; "))
     }
 
     fn section(&self, found: &[Diagnostic]) -> String {
@@ -93,8 +95,12 @@ impl Markdown<'_> {
             let place = format!(" at {}", code(&format!("{}:{}", found.path(), found.span()[0].0)));
             let place = if with_places { place.as_str() } else { "" };
             _ = writeln!(out, "- **{}**{place}: {}", found.code, message(found.message));
-            for (label, note) in found.notes().iter().filter(|(label, _)| *label != "fix") {
-                _ = writeln!(out, "  - {label}: {}", message(note));
+            for (label, note) in found.notes() {
+                _ = writeln!(
+                    out,
+                    "  - {label}: {}",
+                    if label == "fix" { "safe, see below".to_owned() } else { message(&note) }
+                );
             }
         }
         out

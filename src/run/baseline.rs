@@ -2,8 +2,9 @@
 //!
 //! An entry is a model's file and a rule, so it holds when lines move. It also follows a model to another folder.
 
-use super::{ModelReport, Report};
+use super::{ModelReport, Options, Report};
 use crate::error::{Error, Result};
+use crate::plan::{Rule, RuleSet};
 use crate::project::repository_root;
 use crate::source::{BOM, relative};
 use serde::{Deserialize, Serialize};
@@ -85,15 +86,29 @@ impl Baseline {
         before - report.findings().count()
     }
 
-    /// Lists what the report found, and gives the number of entries. With `is_partial`, the run left some models out,
-    /// and those keep their entries.
-    pub fn write(mut self, report: &Report, is_partial: bool) -> Result<usize> {
-        let base = self.base_of(&report.models.first().map_or_else(|| self.folder(), |model| model.project.clone()));
-        self.document.models.retain(|path, _| is_partial && base.join(path).exists());
+    /// Lists what the report found, and gives the number of entries. Those that the run did not look for stay.
+    pub fn write(mut self, report: &Report, options: &Options) -> Result<usize> {
+        let base = self.base_of(&options.paths.first().and_then(|path| path.canonicalize().ok()).unwrap_or_default());
+        let paths: Vec<PathBuf> = options.paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let is_narrowed = options.changed.is_some() || !(options.select.is_empty() && options.exclude.is_empty());
+        let is_unseen = |file: &Path| is_narrowed || !paths.iter().any(|path| file.starts_with(path));
+        let chosen = if options.rules.is_empty() { RuleSet::ALL } else { RuleSet::named(&options.rules)? };
+        let checked = chosen.without(RuleSet::named(&options.ignore_rules)?);
+        let is_unchecked = |rule: &String| Rule::named(rule).is_ok_and(|rule| !checked.contains(rule));
+
+        let examined: BTreeSet<&Path> = report.models.iter().map(|model| model.source.path.as_path()).collect();
+        self.document.models.retain(|name, rules| {
+            let Ok(file) = base.join(name).canonicalize() else { return false };
+            if examined.contains(file.as_path()) || !is_unseen(&file) {
+                rules.retain(is_unchecked);
+            }
+            true
+        });
         for model in &report.models {
             let rules = model.findings.iter().map(|finding| finding.rule.name());
-            let rules = rules.chain(model.unanalysed.as_ref().map(|_| NOT_ANALYSED)).map(str::to_owned).collect();
-            self.document.models.insert(relative(&model.source.path, &self.base_of(&model.project)), rules);
+            let rules = rules.chain(model.unanalysed.as_ref().map(|_| NOT_ANALYSED)).map(str::to_owned);
+            let name = relative(&model.source.path, &self.base_of(&model.project));
+            self.document.models.entry(name).or_default().extend(rules);
         }
         self.document.models.retain(|_, rules| !rules.is_empty());
         let write = || {

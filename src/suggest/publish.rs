@@ -5,7 +5,7 @@ use crate::forge::{Discussion, Failure, LineComment, Place, Thread};
 
 /// It cannot be deleted later, so it says nothing that can become false.
 const HEADING: &str = "dbt-idem checked the incremental models of this commit.";
-const WITHDRAWN: &str = "dbt-idem no longer makes this comment on the latest commit.";
+const WITHDRAWN: &str = "This is out of date, so any fix that it had is withdrawn.";
 
 /// How many comments each thing was done to.
 #[derive(Default)]
@@ -26,10 +26,12 @@ pub fn publish(comments: &Comments, discussion: &Discussion) -> Result<Published
 
     // First, so that two suggestions for one model never stand together. One with a reply stays, but loses its
     // suggestion, which may no longer be safe.
-    let withdrawn = comments.marker("withdrawn") + WITHDRAWN;
-    for thread in stale.iter().filter(|thread| thread.body.trim() != withdrawn) {
+    let withdrawn = comments.marker("withdrawn");
+    for thread in stale.iter().filter(|thread| !thread.body.starts_with(&withdrawn)) {
         if thread.has_reply {
-            done.updated += usize::from(discussion.edit(thread, &withdrawn)?);
+            let findings =
+                thread.body.lines().skip(1).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+            done.updated += usize::from(discussion.edit(thread, &format!("{withdrawn}{WITHDRAWN}\n\n{findings}"))?);
         } else {
             discussion.delete(thread)?;
             done.removed += 1;

@@ -111,7 +111,14 @@ def test_writing_a_baseline_for_some_models_keeps_the_others(make):
     checkout.tool("check", "--write-baseline", "base.json")
     checkout.tool("fix", "models/a.sql")
     checkout.tool("check", "models/a.sql", "--write-baseline", "base.json")
-    assert list(json.loads(checkout.read("base.json"))["models"]) == ["models/b.sql"]
+    written = checkout.read("base.json")
+    assert list(json.loads(written)["models"]) == ["models/b.sql"]
+    for narrowing in (["--rules", "empty-target"], ["--select", "a"], ["--changed-since", "HEAD"]):
+        checkout.tool("check", *narrowing, "--write-baseline", "base.json")
+        assert checkout.read("base.json") == written
+    checkout.write({"models/b.sql": VIEW})
+    checkout.tool("check", "--write-baseline", "base.json")
+    assert json.loads(checkout.read("base.json"))["models"] == {}
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"version": 2}', "version 2"), ("name: shop", "not a baseline")])

@@ -135,7 +135,7 @@ def test_a_comment_with_a_reply_stays_without_its_suggestion_and_others_are_left
     checkout.commit({EVENTS: VIEW})
     suggest()
     assert forge.comments == [comment, reply, copy] and forge.suggestions() == {}
-    assert "missing-dedup" in copy["body"]
+    assert "withdrawn" in comment["body"] and "missing-dedup" in comment["body"] and "withdrawn" not in copy["body"]
 
 
 def test_jobs_for_different_folders_keep_each_others_comments(pull):

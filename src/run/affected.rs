@@ -1,8 +1,10 @@
 //! The models that changed files bear on.
 
+use super::Options;
+use crate::error::Result;
 use crate::jinja::cut_macros;
 use crate::limits;
-use crate::project::{ModelId, Project, yaml};
+use crate::project::{self, Found, ModelId, Project, yaml};
 use crate::source::{SourceFile, has_word};
 use rustc_hash::FxHashSet;
 use serde_json::Value as Json;
@@ -35,6 +37,35 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 /// Whether a path is a file such as a pre-commit hook is given. These may well affect no model.
 pub(super) fn is_source_file(path: &Path) -> bool {
     has_extension(path, &["sql", "yml", "yaml"]) && path.is_file()
+}
+
+/// The projects of the paths, and the others in the repository that share a macro or YAML file among them.
+pub(super) fn projects_of(options: &Options) -> Result<Vec<Found>> {
+    let mut projects = project::discover(&options.paths)?;
+    let is_shared = |path: &PathBuf| {
+        let text = SourceFile::read(path, limits::YAML_FILE_BYTES).map(|file| file.text).unwrap_or_default();
+        match has_extension(path, &["sql"]) {
+            true => !cut_macros(&text).is_empty(),
+            false if path.ends_with("dbt_project.yml") => false,
+            false => path.with_extension("").ends_with("dbt-idem") || !entries_in(&text).is_empty(),
+        }
+    };
+    let files = options.paths.iter().filter(|path| is_source_file(path)).filter_map(|path| path.canonicalize().ok());
+    let shared: Vec<PathBuf> = files.filter(is_shared).collect();
+    let Some(repository) = shared.iter().find_map(|path| project::repository_root(path)) else { return Ok(projects) };
+    for Found { root, .. } in project::discover(&[repository.to_owned()])? {
+        // A project that was not named and cannot be read does not stop the others.
+        let is_affected = || {
+            let project = Project::load(&root, options.variables.clone());
+            project.is_ok_and(|project| !Changed::of_paths(&project, &shared).models(&project).is_empty())
+        };
+        match projects.iter_mut().find(|found| found.root == root) {
+            Some(found) => found.paths.extend(shared.iter().cloned()),
+            None => projects.extend(is_affected().then(|| Found { root: root.clone(), paths: shared.clone() })),
+        }
+    }
+    projects.retain(|found| !shared.contains(&found.root));
+    Ok(projects)
 }
 
 impl Changed {

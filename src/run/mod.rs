@@ -65,7 +65,7 @@ struct Run<'r> {
 pub fn examine(options: &Options) -> Result<Report> {
     RuleSet::named(&[&options.rules[..], &options.ignore_rules].concat())?;
     let mut report = Report::default();
-    let projects = project::discover(&options.paths)?;
+    let projects = affected::projects_of(options)?;
     for found in &projects {
         examine_project(found, options, &mut report)?;
     }

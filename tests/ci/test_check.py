@@ -95,6 +95,13 @@ def test_a_macro_or_yaml_path_means_the_models_that_it_affects(make):
     checkout.tool("check", "analyses", status=2)
 
 
+def test_a_macro_outside_the_project_that_uses_it_means_its_models_too(make):
+    manifest = "name: shop\nmacro-paths: [../shared]\n"
+    files = {"dbt/dbt_project.yml": manifest, "dbt/models/a.sql": THROUGH_MACRO, "dbt/models/b.sql": FIXABLE}
+    checkout = make({**files, "shared/recent.sql": MACRO, "template/dbt_project.yml": "{{"}, project="dbt")
+    assert set(found(checkout, "shared/recent.sql")) == {"a"}
+
+
 def test_a_baseline_holds_when_lines_and_files_move_and_hides_nothing_new(make):
     checkout = make({"models/a.sql": FIXABLE, "models/broken.sql": BROKEN})
     checkout.tool("check", "--write-baseline", "base.json")

@@ -161,7 +161,8 @@ warehouses:
       ties: "checksum(row({{ columns | join(', ') }})) over (partition by {{ key }} rows current row)"
       row: "checksum((select {{ table }}.*)) over (partition by {{ key }} rows current row)"
       pack: "(select {{ table }}.*)"
-      unpack: "({{ column }}).{{ field }}"
+      # Trino takes a name before `.*` for a table, even in parentheses.
+      unpack: "{% if '*' in field %}(select {{ column }}){% else %}{{ column }}{% endif %}.{{ field }}"
 
   - <<: *trino
     name: athena

@@ -28,4 +28,6 @@ pub mod forge;
 
 pub mod suggest;
 
+pub mod verify;
+
 pub mod cli;

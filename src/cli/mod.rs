@@ -5,6 +5,7 @@ mod explain;
 mod fix;
 mod output;
 mod shared;
+mod verify;
 mod suggest;
 
 use crate::error::Result;
@@ -38,6 +39,7 @@ enum Command {
     Check(check::Arguments),
     Explain(explain::Arguments),
     Suggest(suggest::Arguments),
+    Verify(verify::Arguments),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -83,6 +85,7 @@ fn run(command: Command, output: &Output) -> Result<Status> {
         Command::Check(arguments) => check::run(arguments, output),
         Command::Explain(arguments) => explain::run(arguments, output),
         Command::Suggest(arguments) => suggest::run(arguments, output),
+        Command::Verify(arguments) => verify::run(arguments, output),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbt-idem", &mut script);

@@ -31,7 +31,7 @@ pub struct Shared {
     pub changed_since: Option<String>,
     /// Values for var(), as a YAML mapping
     #[arg(long, value_name = "YAML")]
-    vars: Option<String>,
+    pub vars: Option<String>,
 }
 
 impl Shared {

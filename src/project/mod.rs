@@ -3,6 +3,7 @@
 //! Listing is eager and reading is lazy, so that work on one model does not pay for the whole project.
 
 mod catalog;
+mod contents;
 mod declared;
 mod detect;
 mod discover;

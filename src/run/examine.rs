@@ -56,6 +56,7 @@ impl Run<'_> {
             bad_suppressions: Vec::new(),
             fix: None,
             explanation: None,
+            trial: None,
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             self.fill(&mut report, may_edit_macros).map(|()| self.check_suppressions(&mut report))
@@ -287,6 +288,9 @@ impl Run<'_> {
                 view.facts = subject.analyse(&view.readings, upstream)?;
             }
             views.push(view);
+        }
+        if is_first && self.options.trial {
+            report.trial = Some(Box::new(views[0].trial()));
         }
         if is_first && self.options.explain {
             report.explanation = Some(views[0].explain());

@@ -10,6 +10,7 @@ mod replacement;
 mod shared_macros;
 mod solve;
 mod suppressions;
+mod trial;
 mod write;
 
 pub use affected::{Changed, ChangedFile};
@@ -19,6 +20,7 @@ pub use evidence::{Explanation, FactLine};
 pub use outcome::{Fix, ModelReport, Report, Reported, Unanalysed};
 pub use replacement::Replacement;
 pub use suppressions::BadSuppression;
+pub use trial::Trial;
 pub use write::write;
 
 use crate::analysis::Upstream;
@@ -47,6 +49,8 @@ pub struct Options {
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
+    /// Keep what it takes to run each model.
+    pub trial: bool,
 }
 
 /// One project, ready for its models to be examined.

@@ -35,6 +35,7 @@ pub struct ModelReport {
     /// What `fix` writes, with the options of this run.
     pub fix: Option<Fix>,
     pub explanation: Option<Explanation>,
+    pub trial: Option<Box<super::Trial>>,
 }
 
 #[derive(Clone, Debug)]

@@ -30,4 +30,6 @@ pub mod suggest;
 
 pub mod verify;
 
+pub mod unit_tests;
+
 pub mod cli;

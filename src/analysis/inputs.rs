@@ -53,8 +53,7 @@ impl<'a> Flow<'a> {
     }
 
     fn names_own_table(&self, node: NodeId, own_name: &Name) -> bool {
-        let is_this =
-            Placeholder::all_in(self.nodes[node].span.of(self.text)).any(|hole| hole == Placeholder::This);
+        let is_this = Placeholder::all_in(self.nodes[node].span.of(self.text)).any(|hole| hole == Placeholder::This);
         match &self.nodes[node].rows {
             Rows::Table(Relation::This) => !is_this,
             Rows::Table(Relation::Other(name)) => name == own_name,

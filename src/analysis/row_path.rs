@@ -215,7 +215,8 @@ impl Subject<'_> {
                 data_type: in_catalog.or_else(|| upstream.declared(input)?.data_type(name)).map(str::to_owned),
             }
         };
-        let known: Vec<Name> = key.iter().chain([&time]).chain(required.iter().map(|(name, _)| name)).cloned().collect();
+        let known: Vec<Name> =
+            key.iter().chain([&time]).chain(required.iter().map(|(name, _)| name)).cloned().collect();
         let ephemeral = match is_ephemeral(upstream, input) {
             true => Some(flow.other_columns(table, &known).ok_or_else(|| {
                 format!("`{input}` is ephemeral, and the types of the columns that are read from it are unknown")

@@ -5,8 +5,9 @@ mod explain;
 mod fix;
 mod output;
 mod shared;
-mod verify;
 mod suggest;
+mod unit_tests;
+mod verify;
 
 use crate::error::Result;
 use crate::limits;
@@ -40,6 +41,7 @@ enum Command {
     Explain(explain::Arguments),
     Suggest(suggest::Arguments),
     Verify(verify::Arguments),
+    UnitTests(unit_tests::Arguments),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -86,6 +88,7 @@ fn run(command: Command, output: &Output) -> Result<Status> {
         Command::Explain(arguments) => explain::run(arguments, output),
         Command::Suggest(arguments) => suggest::run(arguments, output),
         Command::Verify(arguments) => verify::run(arguments, output),
+        Command::UnitTests(arguments) => unit_tests::run(arguments, output),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbt-idem", &mut script);

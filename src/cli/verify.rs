@@ -100,7 +100,11 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
         Format::Json => output.exact(&verify::json(&verification.models)),
     }?;
     if keep {
-        output.note(&format!("Kept {}, which --clean drops:\n{}", tables(&session.relations), lines(&session.relations)));
+        output.note(&format!(
+            "Kept {}, which --clean drops:\n{}",
+            tables(&session.relations),
+            lines(&session.relations)
+        ));
     }
     verification.errors.iter().for_each(|error| output.error(error));
     Ok(match verification.models.iter().any(|model| model.has(Verdict::Failed)) {

@@ -26,8 +26,16 @@ pub type Results = FxHashMap<(String, u8), std::result::Result<String, String>>;
 
 /// Settings in the environment that would change what a run builds, or hide what it says.
 const OVERRIDDEN: [&str; 10] = [
-    "EMPTY", "SAMPLE", "FULL_REFRESH", "WARN_ERROR", "WARN_ERROR_OPTIONS", "QUIET", "LOG_LEVEL", "SELECTOR",
-    "RESOURCE_TYPES", "EXCLUDE_RESOURCE_TYPES",
+    "EMPTY",
+    "SAMPLE",
+    "FULL_REFRESH",
+    "WARN_ERROR",
+    "WARN_ERROR_OPTIONS",
+    "QUIET",
+    "LOG_LEVEL",
+    "SELECTOR",
+    "RESOURCE_TYPES",
+    "EXCLUDE_RESOURCE_TYPES",
 ];
 const DROPPED: &str = "dbt-idem dropped ";
 
@@ -114,7 +122,8 @@ impl<'d> Dbt<'d> {
         let mut words = if Path::new(line).is_file() { vec![&**line] } else { line.split_whitespace().collect() };
         let program = Path::new(if words.is_empty() { "" } else { words.remove(0) });
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let mut command = Command::new(if program.components().count() > 1 { absolute(program) } else { program.into() });
+        let mut command =
+            Command::new(if program.components().count() > 1 { absolute(program) } else { program.into() });
         command.args(words).args([verb, "--target", target, "--log-format", "json", "--write-json"]);
         command.arg("--project-dir").arg(&self.project).current_dir(&self.home);
         command.arg("--target-path").arg(self.project.join("target")).arg("--log-path").arg(self.project.join("logs"));
@@ -155,7 +164,8 @@ impl<'d> Dbt<'d> {
         let mut last_plain = None;
         for line in BufReader::new(reader).split(b'\n').map_while(std::result::Result::ok) {
             let Ok(event) = serde_json::from_slice::<Json>(&line) else {
-                last_plain = Some(String::from_utf8_lossy(&line).into_owned()).filter(|_| !line.is_empty()).or(last_plain);
+                last_plain =
+                    Some(String::from_utf8_lossy(&line).into_owned()).filter(|_| !line.is_empty()).or(last_plain);
                 continue;
             };
             let info = |key: &str| event["info"][key].as_str().unwrap_or_default();
@@ -214,7 +224,8 @@ fn cause(message: &str) -> String {
     let is_heading = |line: &&str| {
         line.starts_with("Encountered an error") || line.ends_with(" Error") || line.contains(" Error in model ")
     };
-    let is_detail = |line: &&str| ["---", "LINE ", "compiled ", "> in ", "Traceback"].iter().any(|s| line.starts_with(s));
+    let is_detail =
+        |line: &&str| ["---", "LINE ", "compiled ", "> in ", "Traceback"].iter().any(|s| line.starts_with(s));
     let lines = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_heading(line));
     let gist = lines.take_while(|line| !is_detail(line)).take(3).collect::<Vec<_>>().join(" ");
     match gist.split_once(" invalid: ") {
@@ -229,7 +240,8 @@ mod tests {
 
     #[test]
     fn a_profile_is_never_quoted() {
-        let syntax = "Encountered an error:\nRuntime Error\n  Syntax error near line 5\n  ------\n  4 | password: s3cret";
+        let syntax =
+            "Encountered an error:\nRuntime Error\n  Syntax error near line 5\n  ------\n  4 | password: s3cret";
         assert_eq!(cause(syntax), "Syntax error near line 5");
         let typed = "Runtime Error\n  Credentials in profile \"p\", target \"t\" invalid: 1234 is not of type 'string'";
         assert_eq!(cause(typed), "Credentials in profile \"p\", target \"t\" invalid");

@@ -33,7 +33,10 @@ impl Mirror {
         for name in OTHER_FILES.iter().filter(|name| project.root().root.join(name).is_file()) {
             mirror.copy(&project.root().root.join(name), Path::new(name), false)?;
         }
-        let macros = [include_str!("../../transforms/verify/building.sql"), include_str!("../../transforms/verify/comparing.sql")];
+        let macros = [
+            include_str!("../../transforms/verify/building.sql"),
+            include_str!("../../transforms/verify/comparing.sql"),
+        ];
         mirror.write(&Path::new(MACROS).join("dbt_idem.sql"), &macros.concat())?;
         if needs_dbt_utils && project.packages.iter().all(|package| package.name != "dbt_utils") {
             let home = Path::new(PACKAGES).join("dbt_utils");
@@ -148,7 +151,8 @@ mod tests {
 
     #[test]
     fn hooks_go_and_the_rest_keeps_its_text() {
-        let text = "name: a\r\non-run-end:\r\n- drop table x\r\n# why\r\n- |\r\n  select 1\r\nvars: {day: '2024-01-01'}\r\n";
+        let text =
+            "name: a\r\non-run-end:\r\n- drop table x\r\n# why\r\n- |\r\n  select 1\r\nvars: {day: '2024-01-01'}\r\n";
         assert_eq!(stripped(text), "name: a\nvars: {day: '2024-01-01'}\n");
     }
 

@@ -84,9 +84,10 @@ impl Scratch {
             return Err("it is a microbatch model, whose batches dbt replaces whole".to_owned());
         }
         trial.obstacle.clone().map_or(Ok(()), Err)?;
-        let inputs = trial.inputs.clone().map(|inputs| {
-            Json::from_iter(inputs.iter().map(|input| describe_input(project, input, &trial.calls)))
-        });
+        let inputs = trial
+            .inputs
+            .clone()
+            .map(|inputs| Json::from_iter(inputs.iter().map(|input| describe_input(project, input, &trial.calls))));
         if let (Some(_), Err(reason)) = (since, &inputs) {
             return Err(format!("--since cannot bound its input: {reason}"));
         }
@@ -96,7 +97,8 @@ impl Scratch {
         let layers = declared.iter().flat_map(|declared| &declared.configs).filter_map(Json::as_object);
         let is_copied = |(key, _): &(String, Json)| !key.ends_with("hook") && key != "contract";
         let given = |key: &str, value: Json| (!trial.config.get(key).is_null()).then(|| format!(", {key}={value}"));
-        let common = [given("group", trial.config.get("group").clone()), given("require_partition_filter", json!(false))];
+        let common =
+            [given("group", trial.config.get("group").clone()), given("require_partition_filter", json!(false))];
         let mut scratch = Self {
             id: id.to_owned(),
             label: file.name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(14).collect(),
@@ -161,7 +163,8 @@ impl Scratch {
         };
         let copies = self.nodes.iter().filter(|node| node.kind == Kind::Copy);
         let entries: Json = copies.map(|node| json!({"name": node.name, "config": self.properties})).collect();
-        let properties = (self.folder.join(format!("{}.yml", self.id)), json!({"version": 2, "models": entries}).to_string());
+        let properties =
+            (self.folder.join(format!("{}.yml", self.id)), json!({"version": 2, "models": entries}).to_string());
         self.nodes.iter().map(file).chain((!self.properties.is_empty()).then_some(properties)).collect()
     }
 }

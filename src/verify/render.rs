@@ -42,7 +42,8 @@ fn table(models: &[Verified]) -> String {
     let widths: Vec<usize> =
         (0..rows[0].len()).map(|place| rows.iter().map(|row| width(&row[place])).max().unwrap_or(0)).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, widest)| format!("{cell}{}", " ".repeat(widest - width(cell) + 2)));
+        let cells =
+            row.iter().zip(&widths).map(|(cell, widest)| format!("{cell}{}", " ".repeat(widest - width(cell) + 2)));
         format!("{}\n", cells.collect::<String>().trim_end())
     };
     rows.iter().map(line).collect()
@@ -57,7 +58,8 @@ fn details(model: &Verified) -> Option<String> {
                 && outcome.verdict != Verdict::Failed
                 && model.checks.iter().any(|before| before.check == outcome.check && before.detail == outcome.detail)
         };
-        let told: Vec<&Outcome> = outcomes.iter().filter(|outcome| outcome.detail.is_some() && !is_said(outcome)).collect();
+        let told: Vec<&Outcome> =
+            outcomes.iter().filter(|outcome| outcome.detail.is_some() && !is_said(outcome)).collect();
         for alike in told.chunk_by(|a, b| a.verdict == Verdict::Skipped && a.detail == b.detail) {
             let checks = alike.iter().map(|outcome| heading(outcome.check)).collect::<Vec<_>>().join(", ");
             let detail = alike[0].detail.as_deref().unwrap_or_default();
@@ -65,7 +67,8 @@ fn details(model: &Verified) -> Option<String> {
         }
     }
     if !model.stamps.is_empty() {
-        lines.push(format!("note stamped by the run, so not compared with a full refresh: {}", model.stamps.join(", ")));
+        lines
+            .push(format!("note stamped by the run, so not compared with a full refresh: {}", model.stamps.join(", ")));
     }
     lines.extend(model.advice.iter().map(|advice| format!("note {advice}")));
     let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();

@@ -197,7 +197,9 @@ impl Judge<'_> {
         let Some(harm) = harm(check, &measured) else {
             let remark = match check {
                 Check::Replay if measured.late == 0 => Some("with new rows only; none could be made late".to_owned()),
-                Check::KeepsRows if measured.dropped > 0 => Some(format!("less {}", count(measured.dropped, "duplicate"))),
+                Check::KeepsRows if measured.dropped > 0 => {
+                    Some(format!("less {}", count(measured.dropped, "duplicate")))
+                }
                 _ => None,
             };
             return Ok(outcome(check, Verdict::Passed, remark));
@@ -221,11 +223,14 @@ impl Judge<'_> {
                 "`{parts}` is unique in {rows}; this releases the fix: {}",
                 if is_single { "data_tests: [unique]" } else { "meta: {dbt_idem: {key_is_grain: true}}" }
             )),
-            (Cause::NullKey | Cause::Costly | Cause::NewColumn, Some(key), _) if key.nulls == 0 && !trial.facts.matches_nulls => {
+            (Cause::NullKey | Cause::Costly | Cause::NewColumn, Some(key), _)
+                if key.nulls == 0 && !trial.facts.matches_nulls =>
+            {
                 Some(format!("`{parts}` is never NULL in {rows}; this on each column says so: data_tests: [not_null]"))
             }
             (Cause::NotTime, _, Some(replay)) if replay.is_time => Some(
-                "the watermark is a time; this releases the fix: meta: {dbt_idem: {watermark_is_time: true}}".to_owned(),
+                "the watermark is a time; this releases the fix: meta: {dbt_idem: {watermark_is_time: true}}"
+                    .to_owned(),
             ),
             _ => None,
         };
@@ -240,7 +245,9 @@ fn harm(check: Check, measured: &Measured) -> Option<String> {
     let (start, phrases) = match check {
         Check::Key => ("a full refresh has", [(extra, "duplicate row", ""), (nulls, "row", " with a NULL key")]),
         Check::Rerun => ("a second run", [(extra, "row", "adds"), (missing, "row", "removes")]),
-        Check::Replay => ("after late and new rows, the table", [(missing, "row", "lacks"), (extra, "wrong row", "has")]),
+        Check::Replay => {
+            ("after late and new rows, the table", [(missing, "row", "lacks"), (extra, "wrong row", "has")])
+        }
         Check::Empty => ("a run on an empty table", [(missing, "row", "leaves out"), (0, "", "")]),
         Check::KeepsRows => ("the fix", [(missing, "row", "loses"), (extra, "row", "adds or changes")]),
         Check::Takeover => ("on the original's table, the fix", [(missing, "row", "lacks"), (extra, "row", "adds")]),

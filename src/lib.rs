@@ -32,4 +32,6 @@ pub mod verify;
 
 pub mod unit_tests;
 
+pub mod migrate;
+
 pub mod cli;

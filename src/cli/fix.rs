@@ -2,15 +2,16 @@
 
 use super::shared::Shared;
 use super::{Output, Status};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::git::Prepared;
 use crate::report;
-use crate::run::{self, Options};
+use crate::run::{self, Options, Report};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 Examples:
   dbt-idem fix --dry-run | git apply --check
-  dbt-idem fix models/marts --lookback '12 hours'
+  dbt-idem fix models/marts --lookback '12 hours' --commit
   dbt-idem fix --select '+orders' --unsafe-fixes";
 
 /// Rewrite the models that can be made idempotent safely
@@ -23,6 +24,9 @@ pub struct Arguments {
     /// Print a diff, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Commit the fixes on the current branch, and nothing else that is staged or changed
+    #[arg(long, conflicts_with = "dry_run")]
+    commit: bool,
     /// Also apply fixes that rest on an unknown fact, or are costly and may be needless
     #[arg(long)]
     unsafe_fixes: bool,
@@ -33,15 +37,30 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let options = Options { unsafe_fixes: arguments.unsafe_fixes, ..arguments.shared.options(arguments.paths)? };
     let mut report = run::examine(&options)?;
-    let mut refused = Vec::new();
+    let (mut refused, mut committed) = (Vec::new(), None);
     if arguments.dry_run {
         let diff = report::diff(&run::changes(report.fixes())?, output.is_coloured());
         if output.is_coloured() { output.styled(&diff) } else { output.exact(&diff) }?;
         output.note(if diff.is_empty() { "" } else { "\n" });
+    } else if arguments.commit {
+        (refused, committed) = write_and_commit(&mut report)?;
     } else {
         refused = run::write(&mut report)?;
     }
     output.note(&report::fix_summary(&report, arguments.dry_run, output.verbose));
+    output.note(&committed.unwrap_or_default());
     refused.iter().for_each(|error| output.error(error));
     Ok(if refused.is_empty() { Status::Done } else { Status::Failed })
+}
+
+/// Gives the errors of the files that could not be written, and a note of the commit if one was made.
+fn write_and_commit(report: &mut Report) -> Result<(Vec<Error>, Option<String>)> {
+    let message = |report: &Report| report::commit_message(&report.models);
+    let mut commit = Prepared::new(&run::changes(report.fixes())?, &message(report))?;
+    let refused = run::write(report)?;
+    if let Some(whole) = commit.take_if(|_| !refused.is_empty()) {
+        commit = whole.narrowed(&run::changes(report.fixes())?, &message(report))?;
+    }
+    let note = |commit: Prepared| Ok::<_, Error>(format!("\nCommitted {:.8} on {}.\n", commit.id, commit.land()?));
+    Ok((refused, commit.map(note).transpose()?))
 }

@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod fix;
+mod migrate;
 mod output;
 mod shared;
 mod suggest;
@@ -39,6 +40,7 @@ enum Command {
     Fix(fix::Arguments),
     Check(check::Arguments),
     Explain(explain::Arguments),
+    Migrate(migrate::Arguments),
     Suggest(suggest::Arguments),
     Verify(verify::Arguments),
     UnitTests(unit_tests::Arguments),
@@ -89,6 +91,7 @@ fn run(command: Command, output: &Output) -> Result<Status> {
         Command::Suggest(arguments) => suggest::run(arguments, output),
         Command::Verify(arguments) => verify::run(arguments, output),
         Command::UnitTests(arguments) => unit_tests::run(arguments, output),
+        Command::Migrate(arguments) => migrate::run(arguments, output),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbt-idem", &mut script);

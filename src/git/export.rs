@@ -35,7 +35,11 @@ impl Export {
     pub(super) fn of(repository: &Repository, commit: Oid) -> Result<Self> {
         let failed =
             |error: io::Error| Error::new(format!("cannot copy commit {commit:.8} to a temporary folder: {error}"));
-        let folder = tempfile::Builder::new().prefix("dbt-idem-").tempdir().map_err(failed)?;
+        let mut builder = tempfile::Builder::new();
+        // The copy is as private as the repository may be.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("dbt-idem-").tempdir().map_err(failed)?;
         let root = folder.path().canonicalize().map_err(failed)?;
         let export = Self { _folder: folder, root, work_tree: repository.root.clone() };
         let mut listing = Listing::default();

@@ -1,13 +1,20 @@
 //! Reads and writes a repository through libgit2. What needs the user's credentials or keys goes through their `git`.
 
+mod branches;
 mod changed;
+mod command;
+mod commit;
 mod export;
 mod fetch;
 mod hunks;
+mod on_head;
 
+pub use branches::Push;
 pub use changed::changed_since;
+pub use commit::{Blob, Committer};
 pub use export::Export;
 pub use hunks::{FileDiff, ShownDiff};
+pub use on_head::Prepared;
 
 use crate::error::{Error, Result};
 use crate::source::shown;

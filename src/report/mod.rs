@@ -1,5 +1,6 @@
 //! Renders a run's results. Each renderer gives text with ANSI styles, which the output stream drops where they do not belong.
 
+mod commit_message;
 mod concise;
 mod diagnostic;
 mod diff;
@@ -14,6 +15,7 @@ mod sarif;
 mod summary;
 mod text;
 
+pub use commit_message::{change_for, commit_message};
 pub use concise::{concise, concise_from_top, one_line, statistics};
 pub use diagnostic::{Diagnostic, diagnostics, fingerprint, repository_path};
 pub use diff::{diff, diff_of};

@@ -1,0 +1,45 @@
+//! Runs the user's `git`, which has their credentials, keys and hooks.
+
+use super::Repository;
+use crate::error::{Error, Result};
+use regex::Regex;
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+impl Repository {
+    pub(super) fn run(&self, arguments: &[&str], input: &str) -> Result<Output> {
+        let mut command = Command::new("git");
+        command.current_dir(&self.root).args(arguments);
+        let run = |command: &mut Command| {
+            let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            // A git that fails before it reads says why.
+            _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+            child.wait_with_output()
+        };
+        run(&mut command).map_err(|error| Error::new(format!("cannot run git: {error}")).with_help("install git"))
+    }
+
+    /// What a command that must succeed prints.
+    pub(super) fn ask(&self, arguments: &[&str], input: &str) -> Result<String> {
+        let output = self.run(arguments, input)?;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+            false => Err(Error::new(format!("`git {}` failed: {}", arguments[0], complaint(&output.stderr)))),
+        }
+    }
+}
+
+/// What git said, without the credentials that a URL may hold.
+pub(super) fn complaint(stderr: &[u8]) -> String {
+    let credentials = Regex::new(r"://[^/\s]*@").expect("the pattern is valid");
+    credentials.replace_all(String::from_utf8_lossy(stderr).trim(), "://").replace('\n', "\n  ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_token_in_a_url_is_not_repeated() {
+        let said = super::complaint(b"fatal: could not read Password for 'https://s3cr@t@example.com'\n");
+        assert_eq!(said, "fatal: could not read Password for 'https://example.com'");
+    }
+}

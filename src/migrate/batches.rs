@@ -1,0 +1,161 @@
+//! Shares the fixes out among branches that merge in any order.
+//!
+//! Callers of an edited macro are one commit. Commits that edit one file differently are one unit, which is never split.
+//! An equal edit, such as adding dbt_utils, is made in every batch that needs it, since git merges equal changes.
+//! A unit stays on the branch that has claimed it, so that a pull request does not change under its reviewers.
+
+use super::PREFIX;
+use super::stamp::digest;
+use crate::run::{Fix, ModelReport};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::path::Path;
+
+/// Ends the name of a batch that changes keys.
+const REKEY: &str = ".rekey";
+const LONGEST_SLUG: usize = 80;
+
+/// A model that has a fix.
+pub struct Fixable<'r> {
+    pub report: &'r ModelReport,
+    pub fix: &'r Fix,
+    /// As git names it.
+    pub path: String,
+    /// Its folder, owner or the like.
+    pub group: String,
+}
+
+/// The models of one commit.
+pub type Step<'f> = Vec<&'f Fixable<'f>>;
+
+pub struct Batch<'f> {
+    pub branch: String,
+    pub steps: Vec<Step<'f>>,
+}
+
+/// The models that a branch has already, as digests of their paths.
+pub struct Claim {
+    pub models: FxHashSet<String>,
+    /// The branch is not to be changed.
+    pub is_final: bool,
+}
+
+impl<'f> Batch<'f> {
+    pub fn models(&self) -> impl Iterator<Item = &'f Fixable<'f>> {
+        self.steps.iter().flatten().copied()
+    }
+
+    pub fn title(&self) -> String {
+        let name = self.branch.strip_prefix(PREFIX).unwrap_or(&self.branch);
+        match name.strip_suffix(REKEY) {
+            Some(name) => format!("Give incremental models surrogate keys: {name}"),
+            None => format!("Make incremental models idempotent: {name}"),
+        }
+    }
+}
+
+/// In order of branch.
+pub fn batches<'f>(models: &'f [Fixable<'f>], claims: &BTreeMap<String, Claim>, most: usize) -> Vec<Batch<'f>> {
+    let mut placed = BTreeMap::<String, Vec<Step>>::new();
+    let mut unclaimed = Vec::new();
+    for unit in units(models) {
+        let digests: Vec<String> = unit.iter().flatten().map(|model| digest(&model.path)).collect();
+        let holds = |(branch, claim): &(&String, &Claim)| {
+            digests.iter().any(|model| claim.models.contains(model))
+                && (claim.is_final || branch.ends_with(REKEY) == is_rekeyed(&unit))
+        };
+        match claims.iter().filter(holds).min_by_key(|(_, claim)| !claim.is_final) {
+            Some((branch, _)) => placed.entry(branch.clone()).or_default().extend(unit),
+            None => unclaimed.push(unit),
+        }
+    }
+    for unit in unclaimed {
+        let size = |steps: &[Step]| steps.iter().map(Vec::len).sum::<usize>();
+        let has_room = |branch: &String| {
+            claims.get(branch).is_none_or(|claim| !claim.is_final)
+                && placed.get(branch).is_none_or(|steps| size(steps) + size(&unit) <= most)
+        };
+        let first = format!("{PREFIX}{}{}", slug(&unit[0][0].group), if is_rekeyed(&unit) { REKEY } else { "" });
+        let branch = std::iter::successors(Some(first), |branch| Some(next_branch(branch))).find(has_room);
+        placed.entry(branch.unwrap_or_default()).or_default().extend(unit);
+    }
+    placed.values_mut().for_each(|steps| steps.sort_by_key(|step| &step[0].path));
+    placed.into_iter().map(|(branch, steps)| Batch { branch, steps }).collect()
+}
+
+fn is_rekeyed(unit: &[Step]) -> bool {
+    unit.iter().flatten().any(|model| model.fix.is_rekeyed)
+}
+
+/// `marts`, `marts.2`, `marts.3`. No slug has a dot.
+pub fn next_branch(branch: &str) -> String {
+    let (name, end) = branch.strip_suffix(REKEY).map_or((branch, ""), |name| (name, REKEY));
+    let numbered = name.rsplit_once('.').and_then(|(name, number)| Some((name, number.parse::<u32>().ok()?)));
+    let (name, number) = numbered.unwrap_or((name, 1));
+    format!("{name}.{}{end}", u64::from(number) + 1)
+}
+
+/// Any text as a part of a branch's name that every shell, URL and file system takes.
+fn slug(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    match slug.len() {
+        1..=LONGEST_SLUG if text.is_ascii() => slug,
+        0 => digest(text),
+        length => format!("{}-{}", &slug[..length.min(LONGEST_SLUG - 11)], digest(text)),
+    }
+}
+
+fn units<'f>(models: &'f [Fixable<'f>]) -> Vec<Vec<Step<'f>>> {
+    let steps = tie(models.iter().collect(), |model| {
+        model.fix.macros.iter().map(|edited| (&model.report.project, *edited)).collect()
+    });
+    // By real path, since two models may be links to one file.
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let (mut first_edits, mut contested) = (FxHashMap::default(), FxHashSet::default());
+    for file in models.iter().flat_map(|model| &model.fix.files) {
+        if *first_edits.entry(real(&file.file.path)).or_insert(&file.edits) != &file.edits {
+            contested.insert(real(&file.file.path));
+        }
+    }
+    tie(steps, |step| {
+        let files = step.iter().flat_map(|model| &model.fix.files);
+        files.map(|file| real(&file.file.path)).filter(|path| contested.contains(path)).collect()
+    })
+}
+
+/// Groups the items that share a key, directly or through others, and keeps their order.
+fn tie<T, K: Hash + Eq>(items: Vec<T>, keys: impl Fn(&T) -> Vec<K>) -> Vec<Vec<T>> {
+    let mut leaders: Vec<usize> = (0..items.len()).collect();
+    let mut first_with = FxHashMap::default();
+    for (place, item) in items.iter().enumerate() {
+        for key in keys(item) {
+            let (a, b) = (leaders[*first_with.entry(key).or_insert(place)], leaders[place]);
+            leaders[..=place].iter_mut().filter(|leader| **leader == a.max(b)).for_each(|leader| *leader = a.min(b));
+        }
+    }
+    let mut groups = BTreeMap::<usize, Vec<T>>::new();
+    items.into_iter().zip(leaders).for_each(|(item, leader)| groups.entry(leader).or_default().push(item));
+    groups.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ties_are_followed_through_other_items() {
+        assert_eq!(tie(vec!["a", "x", "b", "ab"], |item| item.chars().collect()), [vec!["a", "b", "ab"], vec!["x"]]);
+    }
+
+    #[test]
+    fn any_text_gives_a_valid_branch() {
+        for text in ["", "..", "-rf", "a.lock", "@{x}", "売上", "a b/~^:?*[\\", &"long/".repeat(99)] {
+            let branch = format!("refs/heads/{PREFIX}{}", slug(text));
+            assert!(git2::Reference::is_valid_name(&branch) && branch.len() < 120, "{branch}");
+        }
+        assert_ne!(slug("売上"), slug("在庫"));
+        assert_eq!(next_branch(&next_branch("dbt-idem/v-2.rekey")), "dbt-idem/v-2.3.rekey");
+    }
+}

@@ -1,0 +1,59 @@
+//! Which models read which, and the dbt group of each. It evaluates every model, so it is read only when needed.
+
+use crate::error::Result;
+use crate::jinja::Template;
+use crate::model::{Configured, Model};
+use crate::project::{ModelId, Project, Variables, Warehouse};
+use crate::run::ModelReport;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// By each model's file.
+#[derive(Default)]
+pub struct Lineage(FxHashMap<PathBuf, Node>);
+
+#[derive(Default)]
+struct Node {
+    group: String,
+    children: BTreeSet<PathBuf>,
+}
+
+impl Lineage {
+    /// Of the projects that these models are in.
+    pub fn read(models: &[ModelReport], variables: &Variables) -> Result<Self> {
+        let projects: FxHashMap<&Path, &str> =
+            models.iter().map(|model| (&*model.project, &*model.warehouse)).collect();
+        let mut lineage = Self::default();
+        for (root, warehouses) in projects.into_iter().filter(|(root, _)| root.join("dbt_project.yml").is_file()) {
+            let project = Project::load(root, variables.clone())?;
+            let warehouse = Warehouse::named(warehouses.split(',').next().unwrap_or_default())?;
+            let read = |place| {
+                let Configured { config, parsed, .. } = configured(Model::new(&project, ModelId(place), warehouse))?;
+                Some((&project.models[place].path, config.text("group").to_owned(), parsed.refs))
+            };
+            for (path, group, refs) in (0..project.models.len()).into_par_iter().filter_map(read).collect::<Vec<_>>() {
+                lineage.0.entry(path.clone()).or_default().group = group;
+                for parent in refs {
+                    lineage.0.entry(project.model(parent).path.clone()).or_default().children.insert(path.clone());
+                }
+            }
+        }
+        Ok(lineage)
+    }
+
+    pub fn group(&self, model: &Path) -> Option<&str> {
+        self.0.get(model).map(|node| node.group.as_str()).filter(|group| !group.is_empty())
+    }
+
+    pub fn children(&self, model: &Path) -> impl Iterator<Item = &Path> {
+        self.0.get(model).into_iter().flat_map(|node| &node.children).map(PathBuf::as_path)
+    }
+}
+
+/// Nothing for a model that is disabled, or cannot be evaluated.
+fn configured(model: Model) -> Option<Configured> {
+    let template = Template::parse(model.project.model(model.id).text()).ok()?;
+    model.configure(&template, model.inherited_config().ok()?).ok().filter(|configured| configured.is_enabled)
+}

@@ -1,0 +1,261 @@
+//! Turns a project's fixes into branches and pull requests that merge in any order.
+//!
+//! A run plans from the base commit, compares the plan with what exists, and changes only what differs: branches, then
+//! the remote, then pull requests. It keeps no state of its own, so running it again resumes or updates.
+
+mod base;
+mod batches;
+mod description;
+mod earlier;
+mod graph;
+mod lineage;
+mod owners;
+mod plan;
+mod stamp;
+mod summary;
+
+use crate::error::{Error, Result};
+use crate::forge::{Client, Failure, Given, Location, NewPull, PullState, Pulls};
+use crate::git::{Committer, Push, Repository};
+use crate::run::Options;
+use base::Base;
+use earlier::Branch;
+use git2::Oid;
+use indicatif::ProgressBar;
+use plan::{Plan, Planned};
+use std::path::Path;
+use std::time::Duration;
+
+const PREFIX: &str = "dbt-idem/";
+/// How many branches one `git push` names, since a command line is short on Windows.
+const PUSHED_AT_ONCE: usize = 50;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Grouping {
+    #[default]
+    Folder,
+    Model,
+    /// The set of rules that a model's fix is for
+    Rule,
+    /// From CODEOWNERS, or else the model's dbt group
+    Owner,
+}
+
+/// How far a run goes. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Plan,
+    Branches,
+    Push,
+    PullRequests,
+}
+
+pub struct Migration {
+    pub options: Options,
+    pub by: Grouping,
+    pub max_models: usize,
+    pub base: Option<String>,
+    pub remote: Option<String>,
+    pub forge: Given,
+    pub reach: Reach,
+    pub is_draft: bool,
+    /// Write the descriptions even if no pull request is opened.
+    pub is_verbose: bool,
+}
+
+pub struct Outcome {
+    base: String,
+    rows: Vec<Row>,
+    not_fixed: String,
+    /// What went wrong after the work had begun.
+    pub errors: Vec<Error>,
+}
+
+#[derive(Default)]
+struct Row {
+    branch: String,
+    models: usize,
+    rules: String,
+    state: Vec<String>,
+    url: String,
+    /// Its title and description.
+    pull_request: String,
+}
+
+/// One planned branch on its way to a pull request.
+struct Work<'w> {
+    planned: &'w Planned,
+    earlier: &'w Branch,
+    /// Nothing if it goes no further.
+    tip: Option<Oid>,
+    row: Row,
+}
+
+impl Outcome {
+    pub fn has_models(&self) -> bool {
+        self.rows.iter().any(|row| row.models > 0)
+    }
+}
+
+impl Migration {
+    /// `on_wait` hears of each wait for a rate limit.
+    pub fn run(&self, progress: &ProgressBar, on_wait: impl Fn(Duration)) -> Result<Outcome> {
+        let first = self.options.paths.iter().find(|path| path.exists());
+        let repository = Repository::around(first.map_or(Path::new("."), |path| path))?;
+        let mut base = Base::find(&repository, self.base.as_deref(), self.remote.as_deref())?;
+        let committer = (self.reach >= Reach::Branches).then(|| Committer::new(&repository)).transpose()?;
+        let pulls =
+            (self.reach == Reach::PullRequests).then(|| self.connect(&repository, &base, on_wait)).transpose()?;
+        if self.reach >= Reach::Push {
+            // git may ask for a password.
+            base = progress.suspend(|| base.fetched(&repository))?;
+        }
+        progress.set_message(format!("Analysing {}", base.name));
+        let Plan { branches, earlier, summary } = Plan::new(self, &repository, &base, pulls.as_ref())?;
+
+        let (none, mut errors) = (Branch::default(), Vec::new());
+        let mut all: Vec<Work> = branches
+            .iter()
+            .map(|planned| Work::new(planned, earlier.branches.get(&planned.branch).unwrap_or(&none)))
+            .collect();
+        let step =
+            |what: &str, place: usize| progress.set_message(format!("{what} {} of {}", place + 1, branches.len()));
+        for (place, work) in all.iter_mut().enumerate() {
+            step("Building branch", place);
+            work.build(&repository, base.commit, committer.as_ref())?;
+        }
+        let unplanned =
+            earlier.branches.iter().filter(|(name, _)| branches.iter().all(|planned| planned.branch != **name));
+        let spent =
+            unplanned.map(|(name, branch)| self.retire(&repository, name, branch)).collect::<Result<Vec<_>>>()?;
+        if self.reach >= Reach::Push {
+            errors = progress.suspend(|| push(&repository, &base.remote, &mut all))?;
+        }
+        if let Some((pulls, target)) = pulls.as_ref().zip(base.branch.as_deref()) {
+            for (place, work) in all.iter_mut().enumerate() {
+                step("Pull request", place);
+                let Err(failure) = work.propose(pulls, target, self.is_draft) else { continue };
+                work.row.state.push("pull request failed".to_owned());
+                // Only a complaint about this one request leaves hope for the next.
+                let is_hopeless = !matches!(failure.status, Some(400 | 409 | 422));
+                errors.push(Error::from(failure).within(Path::new(&work.planned.branch)));
+                if is_hopeless {
+                    break;
+                }
+            }
+        }
+        let rows = all.into_iter().map(|work| work.row).chain(spent.into_iter().flatten()).collect();
+        Ok(Outcome { base: format!("{} ({:.8})", base.name, base.commit), rows, not_fixed: summary, errors })
+    }
+
+    fn connect<'c>(&self, repository: &Repository, base: &Base, on_wait: impl Fn(Duration) + 'c) -> Result<Pulls<'c>> {
+        if base.branch.is_none() {
+            return Err(Error::new(format!("a pull request needs a branch to go to, and {} is none", base.name))
+                .with_help("name one with --base, such as --base origin/main"));
+        }
+        let location = Location::find(repository.remote_url(&base.remote).as_deref(), &self.forge)?;
+        let token = location.token()?;
+        Ok(Pulls::new(Client::new(location, token, on_wait)))
+    }
+
+    /// A branch that the plan has nothing for. Only a local one is removed: the fixes may be missing from the plan
+    /// because of this run's options, so a pull request is for a person to close.
+    fn retire(&self, repository: &Repository, name: &str, branch: &Branch) -> Result<Option<Row>> {
+        let row = |state: &str| Row { branch: name.to_owned(), state: vec![state.to_owned()], ..Row::default() };
+        let local = branch.local.as_ref().filter(|local| !local.models.is_empty());
+        Ok(match (branch.pull_in(PullState::Open), local) {
+            _ if branch.left.is_some() => None,
+            (Some(pull), _) => Some(Row { url: pull.url.clone(), ..row("nothing left to fix; close it") }),
+            (None, Some(_)) if self.reach == Reach::Plan => Some(row("to remove")),
+            (None, Some(local)) => {
+                repository.move_branch(name, Some(local.tip), None)?;
+                Some(row(&format!("removed (was {:.8})", local.tip)))
+            }
+            (None, None) => None,
+        })
+    }
+}
+
+impl<'w> Work<'w> {
+    fn new(planned: &'w Planned, earlier: &'w Branch) -> Self {
+        let pull = earlier.pull.as_ref().filter(|pull| pull.state != PullState::Merged);
+        let row = Row {
+            branch: planned.branch.clone(),
+            models: planned.models,
+            rules: planned.rules.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(", "),
+            state: Vec::new(),
+            url: pull.map(|pull| pull.url.clone()).unwrap_or_default(),
+            pull_request: format!("# {}\n\n{}", planned.title, planned.description),
+        };
+        Self { planned, earlier, tip: None, row }
+    }
+
+    /// With no committer, only says what it would do.
+    fn build(&mut self, repository: &Repository, base: Oid, committer: Option<&Committer>) -> Result<()> {
+        if let Some(reason) = &self.earlier.left {
+            self.row.state.push(format!("left alone: {reason}"));
+            return Ok(());
+        }
+        let messages: Vec<&str> = self.planned.commits.iter().map(|draft| draft.message.as_str()).collect();
+        let current = self.earlier.histories().find(|history| history.is(base, &messages)).map(|history| history.tip);
+        let state = match (current, self.earlier.histories().next(), committer) {
+            (Some(_), ..) => "up to date",
+            (None, None, None) => "to create",
+            (None, None, Some(_)) => "created",
+            (None, Some(_), None) => "to update",
+            (None, Some(_), Some(_)) => "updated",
+        };
+        self.row.state.push(state.to_owned());
+        let Some(committer) = committer else { return Ok(()) };
+        let commit = |parent, draft: &plan::Draft| {
+            let blobs =
+                draft.files.iter().map(|(name, text)| Ok((name.clone(), repository.git.blob(text.as_bytes())?)));
+            committer.commit(parent, &blobs.collect::<Result<Vec<_>>>()?, &draft.message)
+        };
+        self.tip = Some(current.map_or_else(|| self.planned.commits.iter().try_fold(base, commit), Ok)?);
+        match self.earlier.local.as_ref().map(|local| local.tip) {
+            local if local == self.tip => Ok(()),
+            local => repository.move_branch(&self.planned.branch, local, self.tip),
+        }
+    }
+
+    fn propose(&mut self, pulls: &Pulls, base: &str, is_draft: bool) -> std::result::Result<(), Failure> {
+        let Planned { branch, title, description, .. } = self.planned;
+        match self.earlier.pull_in(PullState::Open) {
+            _ if self.tip.is_none() => {}
+            Some(pull) => {
+                if let Some(body) = description::updated(&pull.body, description) {
+                    pulls.describe(pull, &body)?;
+                    self.row.state.push("described anew".to_owned());
+                }
+            }
+            None => {
+                self.row.url = pulls.open(&NewPull { branch, base, title, body: description, is_draft })?.url;
+                self.row.state.push("opened".to_owned());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives the errors of the branches that the remote did not take.
+fn push(repository: &Repository, remote: &str, all: &mut [Work]) -> Result<Vec<Error>> {
+    let mut behind: Vec<(Push, &mut Work)> = Vec::new();
+    for work in all {
+        let (planned, from) = (work.planned, work.earlier.remote.as_ref().map(|remote| remote.tip));
+        if let Some(to) = work.tip.filter(|tip| Some(*tip) != from) {
+            behind.push((Push { branch: &planned.branch, from, to }, work));
+        }
+    }
+    let mut errors = Vec::new();
+    for some in behind.chunks_mut(PUSHED_AT_ONCE) {
+        let (failed, error) = repository.push(remote, &some.iter().map(|(push, _)| *push).collect::<Vec<_>>())?.unzip();
+        errors.extend(error);
+        for (push, work) in some {
+            let has_failed = failed.iter().flatten().any(|branch| *branch == push.branch);
+            work.tip = work.tip.filter(|_| !has_failed);
+            work.row.state.push(if has_failed { "push failed" } else { "pushed" }.to_owned());
+        }
+    }
+    Ok(errors)
+}

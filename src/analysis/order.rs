@@ -55,7 +55,8 @@ impl Subject<'_> {
         let is_from_source = |name: &Name| {
             let is_constant = |leaf: &Leaf| matches!(leaf, Leaf::Expr(expr, _) if functions::is_literal(expr) || !expr.any(|part| part.column().is_some()));
             flow.slot_volatility(flow.root, &super::columns::Slot::Name(name.clone())) == Volatility::Steady
-                && !flow.is_run_stamp(&flow.output_origins(name)) && !flow.output_origins(name).iter().any(|origin| is_constant(&origin.leaf))
+                && !flow.is_run_stamp(&flow.output_origins(name))
+                && !flow.output_origins(name).iter().any(|origin| is_constant(&origin.leaf))
         };
         let named = || {
             let spelt = |(name, span): (Name, Option<crate::sql::Span>)| {

@@ -4,7 +4,8 @@ use super::Options;
 use crate::error::Result;
 use crate::jinja::cut_macros;
 use crate::limits;
-use crate::project::{self, Found, ModelId, Project, yaml};
+use crate::model::Selector;
+use crate::project::{self, Found, ModelId, Project, Warehouse, yaml};
 use crate::source::{SourceFile, has_word};
 use rustc_hash::FxHashSet;
 use serde_json::Value as Json;
@@ -84,10 +85,13 @@ impl Changed {
                 None => return project.model_ids().collect(),
             }
         }
-        let mut waiting: Vec<ModelId> = affected.iter().copied().filter(|_| self.reaches_downstream).collect();
-        while let Some(id) = waiting.pop() {
-            let readers = users_of(project, unversioned(&project.model(id).name));
-            waiting.extend(readers.into_iter().filter(|reader| affected.insert(*reader)));
+        if self.reaches_downstream {
+            // `?` stands for each character that a selector would take as syntax.
+            let pattern =
+                |id: &ModelId| project.model(*id).name.replace(|c: char| !c.is_alphanumeric() && c != '_', "?");
+            let below: Vec<String> = affected.iter().map(|id| format!("file:{}+", pattern(id))).collect();
+            // The warehouse is not known until there is a model to examine, and seldom bears on `ref()`.
+            affected.extend(Selector::parse(&below).unwrap_or_default().models(project, &Warehouse::all()[0]));
         }
         affected
     }

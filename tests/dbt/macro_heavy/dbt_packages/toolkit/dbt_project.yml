@@ -1,0 +1,2 @@
+name: toolkit
+config-version: 2

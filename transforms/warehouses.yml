@@ -20,7 +20,7 @@
 #   same      `left` equals `right`, NULLs too, for any type
 #   ties      `columns` as sort terms that are valid for any type
 #   row       the whole row of `table`, without `stamps`, as one such term
-#   pack      the row of `table` as one column       unpack    its columns again, from `column`
+#   pack      the row of `table` as one column       unpack    `field` of it, from `column` of `table`
 #
 # `ties_in_select` and `row_in_select` say that the term is valid only in a select list, where `key` is also given.
 # `row_is_hash` says that a run stamp in the row changes the order, unless `row` leaves `stamps` out.
@@ -161,8 +161,7 @@ warehouses:
       ties: "checksum(row({{ columns | join(', ') }})) over (partition by {{ key }} rows current row)"
       row: "checksum((select {{ table }}.*)) over (partition by {{ key }} rows current row)"
       pack: "(select {{ table }}.*)"
-      # Trino takes a name before `.*` for a table, even in parentheses.
-      unpack: "{% if '*' in field %}(select {{ column }}){% else %}{{ column }}{% endif %}.{{ field }}"
+      unpack: "{{ table }}.{{ column }}.{{ field }}"
 
   - <<: *trino
     name: athena

@@ -143,7 +143,20 @@ impl<'a> Flow<'a> {
                 match (&select.from[table].alias, &self.nodes[inputs[table]].rows) {
                     // `unnest(x) as item`
                     (Some((alias, _)), Rows::Function(_)) if alias == name => Presence::Yes,
-                    _ => self.presence(inputs[table], name),
+                    _ => match self.presence(inputs[table], name) {
+                        // What a SELECT names in its WHERE, its only table has.
+                        Presence::Maybe
+                            if inputs.len() == 1
+                                && !select.items.iter().any(|item| item.is_named(name))
+                                && select
+                                    .filter
+                                    .iter()
+                                    .any(|condition| condition.any(|part| part.column() == Some(name))) =>
+                        {
+                            Presence::Yes
+                        }
+                        found => found,
+                    },
                 }
             }
             _ => Presence::Maybe,

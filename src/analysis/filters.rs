@@ -80,8 +80,8 @@ pub struct Entity {
     pub never_null: bool,
     /// Only the strategy's replacing of groups asks for it.
     pub is_for_replacement: bool,
-    /// The groups are also periods, so an entity has many that no new row touches.
-    pub spans_periods: bool,
+    /// It has few values, or its groups are also periods, so most of what is read again has no new row.
+    pub is_coarse: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +143,7 @@ impl<'a> Flow<'a> {
     }
 
     /// The origins of `x` in place of those of `max(x)`.
-    fn through_maxima(&self, origins: Vec<Origin<'a>>) -> Vec<Origin<'a>> {
+    pub fn through_maxima(&self, origins: Vec<Origin<'a>>) -> Vec<Origin<'a>> {
         let through = |origin: Origin<'a>| match origin.leaf {
             Leaf::Expr(call, _) if call.function() == Some("max") && call.args.len() == 1 => {
                 let inner = self.origins(origin.node, &self.bind(origin.node, &call.args[0]));
@@ -307,6 +307,9 @@ impl Subject<'_> {
         let max = test.bound.max();
         let stored = max.map(|max| flow.through_maxima(flow.output_origins(&max.stored))).unwrap_or_default();
         let typed = max.and_then(|max| match max.converted {
+            None if max.has_numeric_floor => {
+                Some(Typed { kind: Type::Other, evidence: Evidence::UsedAsOther(flow.quote(test.bound_span)) })
+            }
             Some(unit) => {
                 let evidence = Evidence::ComputedType(flow.quote(test.bound_span), "a time");
                 Some(Typed { kind: if unit == Unit::Day { Type::Date } else { Type::Timestamp }, evidence })
@@ -481,7 +484,8 @@ fn entity<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, crossings: &[Crossing<'
     let entities = common.filter(|value| is_copyable && !is_constant(value)).filter_map(|value| {
         let is_for_replacement =
             crossings.iter().all(|crossing| crossing.unit.is_some() || crossing.kind == CrossingKind::Replacement);
-        let is_id = value.name().is_some_and(|name| name.ends_with("id"));
+        let is_id = flow.origins(node, value).iter().any(|origin| origin.names.iter().any(naming::is_entity))
+            || matches!(value, Value::Expr(expr) if expr.any(|part| part.column().is_some_and(naming::is_entity)));
         Some((
             is_id,
             Entity {
@@ -489,9 +493,10 @@ fn entity<'a>(flow: &Flow<'a>, found: &Alternatives<'a>, crossings: &[Crossing<'
                 from,
                 never_null: flow.never_null(node, value).is_proved(),
                 is_for_replacement,
-                spans_periods: crossings
-                    .iter()
-                    .any(|crossing| crossing.unit.is_none() && crossing.names.iter().any(naming::is_period)),
+                is_coarse: !is_id
+                    || crossings
+                        .iter()
+                        .any(|crossing| crossing.unit.is_none() && crossing.names.iter().any(naming::is_period)),
             },
         ))
     });

@@ -207,7 +207,9 @@ impl Subject<'_> {
                 Fact::proved(Evidence::HashKey((*column).clone()))
             }
             Some(column) if !is_hash => Fact::proved(Evidence::NamedAsIdentity((*column).clone())),
-            _ if is_hash && part_is_identity => Fact::proved(Evidence::HashKey(columns[0].clone())),
+            _ if is_hash && (part_is_identity || parts.iter().filter(|part| !is_period(part)).count() > 1) => {
+                Fact::proved(Evidence::HashKey(columns[0].clone()))
+            }
             _ if self.config.strategy(self.model) == Strategy::Merge => Fact::proved(Evidence::MergeStrategy),
             _ => Fact::unknown(Evidence::MayNameGroups(written)),
         }

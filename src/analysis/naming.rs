@@ -276,3 +276,27 @@ pub fn is_housekeeping(macro_name: &str) -> bool {
 pub fn is_partition(column: &Name, config: &crate::model::Config) -> bool {
     config.partitions().iter().any(|(partition, _)| Name::new(partition) == *column)
 }
+
+/// It has a value for each user, order or the like, and not just a few.
+pub fn is_entity(column: &Name) -> bool {
+    let is_last = |word| {
+        matches!(
+            word,
+            "key"
+                | "sk"
+                | "pk"
+                | "number"
+                | "no"
+                | "email"
+                | "address"
+                | "hash"
+                | "sku"
+                | "user"
+                | "username"
+                | "customer"
+                | "account"
+                | "wallet"
+        )
+    };
+    column.ends_with("id") || column.words().next_back().is_some_and(is_last)
+}

@@ -45,10 +45,9 @@ impl Subject<'_> {
         let carrier = |on_maximum: bool| {
             let (node, test) = tests().find(|(_, test)| test.bound.max().is_some() == on_maximum)?;
             let subject = flow.subject_origins(node, test);
-            let carriers = flow
-                .candidates(test)
-                .into_iter()
-                .filter_map(|column| Some((flow.carries(&flow.output_origins(&column.0), &subject)?, column)));
+            let carriers = flow.candidates(test).into_iter().filter_map(|column| {
+                Some((flow.carries(&flow.through_maxima(flow.output_origins(&column.0)), &subject)?, column))
+            });
             carriers.min_by_key(|(unit, _)| *unit).map(|(_, column)| column)
         };
         let is_key = |(name, _): &(Name, String)| key.iter().any(|part| part.column() == Some(name));

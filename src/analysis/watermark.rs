@@ -47,6 +47,8 @@ pub struct Max {
     pub standalone: Option<String>,
     /// Something stands in for the NULL of an empty table.
     pub guarded: bool,
+    /// That is a number.
+    pub has_numeric_floor: bool,
     /// Its own WHERE, and whether that only picks a branch by a constant.
     pub scope: Option<(String, bool)>,
     /// The SELECT that computes it, unless Jinja ran that.
@@ -110,6 +112,7 @@ impl<'a> Flow<'a> {
             let mut bound = self.bound(node, inner, queries)?;
             if let Base::Max(max) = &mut bound.base {
                 max.guarded = true;
+                max.has_numeric_floor |= expr.args.iter().any(|floor| matches!(floor.kind, Kind::Number));
             }
             Some(bound)
         };
@@ -151,7 +154,10 @@ impl<'a> Flow<'a> {
             {
                 guarded(value)
             }
-            (Kind::Query(_), ..) => self.single_value(self.subquery(node, expr)?, queries),
+            (Kind::Query(_), ..) => {
+                let inner = self.subquery(node, expr)?;
+                self.latest_row(inner, expr).or_else(|| self.single_value(inner, queries))
+            }
             (Kind::Column { .. }, ..) => {
                 let Value::Column(Some(table), name) = self.bind(node, expr) else { return None };
                 let input = self.input(node, table).filter(|input| self.is_single_row(*input))?;
@@ -195,6 +201,34 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// `(select x from {{ this }} order by x desc limit 1)`
+    fn latest_row(&self, node: NodeId, subquery: &Expr) -> Option<Bound> {
+        let ((select, [input]), [order]) = (self.select(node)?, self.order_of(node)) else { return None };
+        let [item] = &select.items[..] else { return None };
+        let (stored, written) = item.name.clone().filter(|(name, _)| {
+            item.expr().and_then(Expr::column) == Some(name) && order.expr.column() == Some(name)
+        })?;
+        let is_first = self.nodes[node].limit.is_some_and(|limit| self.quote(limit).eq_ignore_ascii_case("limit 1"));
+        let stored_text = written.of(self.text).to_owned();
+        let max = Max {
+            stored,
+            anchor: self.place(subquery.span),
+            converted: None,
+            standalone: Some(format!("max({stored_text})")),
+            stored_text,
+            guarded: false,
+            has_numeric_floor: false,
+            scope: None,
+            node: Some(node),
+        };
+        let is_latest = is_first
+            && order.descending
+            && self.is_own_table(*input)
+            && select.filter.is_empty()
+            && select.group_by.is_none();
+        is_latest.then(|| Bound { base: Base::Max(Box::new(max)), steps: Vec::new() })
+    }
+
     fn maximum(&self, node: NodeId, call: &'a Expr, argument: &'a Expr) -> Option<Bound> {
         let (select, [input]) = self.select(node).filter(|_| self.is_single_row(node))? else { return None };
         if !self.is_own_table(*input) {
@@ -223,6 +257,7 @@ impl<'a> Flow<'a> {
             standalone: whole.is_none().then(|| self.replaced(call.span, column.span, &stored_text)),
             stored_text,
             guarded: false,
+            has_numeric_floor: false,
             scope: whole.map(|span| (span.of(self.text).to_owned(), select.filter.iter().all(is_pick))),
             node: Some(node),
         };

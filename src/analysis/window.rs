@@ -5,6 +5,7 @@ use super::evidence::{Evidence, Fact};
 use super::filters::Filter;
 use super::flow::Flow;
 use super::groups::{Cut, Sink};
+use super::lineage::Leaf;
 use super::modes::Differences;
 use super::time::Unit;
 use super::watermark::Base;
@@ -20,7 +21,21 @@ pub(super) fn mode_differences<'a>(
 ) -> Option<Fact> {
     let column = |expr: &Expr| expr.find(&mut |part| part.column().cloned());
     let mut first = differences.other.map(|span| Fact::unknown(Evidence::ModesDiffer(flow.quote(span))).at(span));
-    for (expr, full_node, node) in &differences.only_full {
+    // A full refresh that keeps the latest row by the watermark does what the dedup will do in both modes.
+    let keeps_latest = |expr: &'a Expr, node| {
+        let ranked_by =
+            full.first_place(expr).map(|ranking| full.origins(node, &full.bind(node, ranking))).and_then(|origins| {
+                match origins.first()?.leaf {
+                    Leaf::Expr(ranking, _) => {
+                        column(&ranking.window()?.order.first().filter(|order| order.descending)?.expr)
+                    }
+                    _ => None,
+                }
+            });
+        ranked_by.is_some()
+            && conditions.iter().flat_map(|found| found.main_tests()).all(|test| column(test.subject) == ranked_by)
+    };
+    for (expr, full_node, node) in differences.only_full.iter().filter(|(expr, node, _)| !keeps_latest(expr, *node)) {
         let start: Option<Name> = full
             .lower_bound(*full_node, expr, &[])
             .filter(|test| matches!(test.bound.base, Base::Fixed))

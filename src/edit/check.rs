@@ -199,7 +199,14 @@ impl Checker<'_> {
             let Ok(old_facts) = context.subject.analyse(&old, context.upstream) else { continue };
             let facts = self.analyse(&new).map_err(broken)?;
             self.is_intact(&old, &old_facts, &new, &facts).map_err(broken)?;
-            if let Some((part, reason)) = self.risk(&old, &old_facts, &facts).filter(|_| !self.before.allow_unsafe) {
+            // A LIMIT for some targets makes a sample there, which no fix can make right or wrong.
+            let on_target =
+                self.job.readings.incremental.evaluation.tested.iter().any(|label| label.contains("target."))
+                    && old_site.guessed;
+            let is_sample = on_target && matches!(old_facts.window.evidence, crate::analysis::Evidence::Limit(_));
+            if let Some((part, reason)) =
+                self.risk(&old, &old_facts, &facts).filter(|_| !self.before.allow_unsafe && !is_sample)
+            {
                 return Err((part, hold(old_site, true, &reason)));
             }
         }

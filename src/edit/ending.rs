@@ -386,15 +386,19 @@ impl Editor<'_> {
             None => Columns::Packed,
         };
         let is_packed = matches!(columns, Columns::Packed);
-        let field =
-            |field: &str| writer.spell(Spelling::Unpack, &[("column", keep(&names.whole_row)), ("field", keep(field))]);
-        let unpacked_key = || {
+        let field = |table: &str, field: &str| {
+            writer.spell(
+                Spelling::Unpack,
+                &[("table", keep(table)), ("column", keep(&names.whole_row)), ("field", keep(field))],
+            )
+        };
+        let unpacked_key = |table: &str| {
             self.job
                 .context
                 .facts
                 .key
                 .iter()
-                .map(|part| field(&self.key_text(part)).filter(|_| part.is_column))
+                .map(|part| field(table, &self.key_text(part)).filter(|_| part.is_column))
                 .collect::<Option<Vec<_>>>()
         };
         let mut carried = if is_packed {
@@ -410,12 +414,12 @@ impl Editor<'_> {
             ));
             table = &names.hashed;
             if is_packed {
-                (carried, key) = (names.whole_row.clone(), unpacked_key()?);
+                (carried, key) = (names.whole_row.clone(), unpacked_key(table)?);
             }
         }
         let ranking = self.ranking(
             &key,
-            |_, written| if is_packed && is_staged { field(written) } else { Some(written.to_owned()) },
+            |_, written| if is_packed && is_staged { field(table, written) } else { Some(written.to_owned()) },
             ties,
         )?;
         let mut last = Select::default();
@@ -430,12 +434,12 @@ impl Editor<'_> {
                 self.select(Select { items, table, condition: condition.take(), ..Select::default() }, names),
             ));
             table = &names.ranked;
-            key = if is_packed { unpacked_key()? } else { key };
+            key = if is_packed { unpacked_key(table)? } else { key };
             condition = Some(self.clause(&self.first("missing-dedup/first", &names.row_num, dedup, &key)));
         }
         let mut items = match columns {
             Columns::Listed(listed) => listed,
-            Columns::Packed => vec![field("*")?],
+            Columns::Packed => vec![field(table, "*")?],
             Columns::Star if !helpers.is_empty() => {
                 vec![format!(
                     "* {} ({})",

@@ -93,8 +93,8 @@ impl<'j> Editor<'j> {
         found.min_by_key(|located| located.file != FileId::OUTERMOST)
     }
 
-    /// Where the model's top level writes this offset, and whether that is all that it writes there on the `before` side.
-    fn top_level(&self, reading: &Reading, token: Span, is_start: bool) -> Option<(usize, bool)> {
+    /// Where the model's top level writes the start or the end of a span, and whether it writes no token beyond that there.
+    pub fn top_level(&self, reading: &Reading, token: Span, is_start: bool) -> Option<(usize, bool)> {
         let offset = if is_start { token.start } else { token.end - 1 };
         let mark =
             reading.evaluation.sql.marks.iter().rfind(|mark| mark.frame == 0 && mark.output.contains(&offset))?;

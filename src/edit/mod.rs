@@ -3,6 +3,7 @@
 //! Nothing is reprinted. A position in evaluated SQL is mapped to the literal text or the `{{ }}` that wrote it, and new
 //! text goes in there, in the file's own style. [`check`] then evaluates and analyses the edited model from scratch.
 
+mod bounds;
 mod buffer;
 mod check;
 mod config;
@@ -65,6 +66,14 @@ struct Editor<'j> {
     outline: Outline,
     writer: Writer<'j>,
     edits: Edits,
+}
+
+impl Editor<'_> {
+    /// A failure leaves the edits as they were.
+    fn attempt<E>(&mut self, work: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<(), E> {
+        let before = self.edits.clone();
+        work(self).inspect_err(|_| self.edits = before)
+    }
 }
 
 fn unplaced(reason: impl ToString) -> Hold {

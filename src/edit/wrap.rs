@@ -16,15 +16,11 @@ const NO_END: &str = "the query does not end at one place in the model's file";
 impl Editor<'_> {
     /// With `whole_query`, the query's CTEs are wrapped too. A failure leaves the edits as they were.
     pub(super) fn place_ending(&mut self, ending: &Ending, whole_query: bool) -> Placed<()> {
-        let before = self.edits.model.clone();
-        let placed = self
-            .add_items(&ending.items)
-            .and_then(|()| self.add_qualify(ending.qualify.as_deref()))
-            .and_then(|()| self.wrap(ending, whole_query));
-        if placed.is_err() {
-            self.edits.model = before;
-        }
-        placed
+        self.attempt(|editor| {
+            editor.add_items(&ending.items)?;
+            editor.add_qualify(ending.qualify.as_deref())?;
+            editor.wrap(ending, whole_query)
+        })
     }
 
     fn spans(&self, span: impl Fn(&crate::analysis::Output) -> Option<Span>) -> Placed<ByMode<Span>> {
@@ -55,6 +51,14 @@ impl Editor<'_> {
         let end = self.place_after(&last).ok_or(NO_END)?;
         let start = reading.evaluation.source_offset(last.incremental.start).ok_or(NO_END)?;
         let lead = self.source[line_start(self.source, start)..start].trim_end_matches("{{ ").trim();
+        if !self.source[self.past_comment(FileId::OUTERMOST, end)..line_end(self.source, end)]
+            .trim_matches([',', ' ', '\t'])
+            .is_empty()
+            && !self.source[end..].starts_with(',')
+        {
+            self.edits.model.push(Edit::insert(end, format!(", {}", items.join(", "))));
+            return Ok(());
+        }
         let indent = if matches!(lead, "" | ",") {
             indentation(self.source, start).to_owned()
         } else {

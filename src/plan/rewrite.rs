@@ -172,7 +172,7 @@ pub(super) fn obstacles_to_widening(context: Context) -> Obstacles {
                 ),
             ));
         }
-        if let Some(entity) = filter.groups.entity.as_ref().filter(|entity| entity.spans_periods) {
+        if let Some(entity) = filter.groups.entity.as_ref().filter(|entity| entity.is_coarse) {
             obstacles.add(Hold::doubt(
                 Cause::Costly,
                 format!("all history of each `{}` would be read again on every run", entity.text),

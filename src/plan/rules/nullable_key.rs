@@ -25,7 +25,11 @@ pub fn nullable_part(context: Context, with_lookback: bool) -> Option<usize> {
         facts.key.iter().zip(never_null).any(|(part, fact)| fact.is_proved() && part.written.contains("surrogate_key"));
     let is_doubtful = |part: usize| {
         let is_cut_from_time = facts.key[part].is_period && facts.is_restricted && !with_lookback;
-        !facts.has_uniqueness_test && !has_surrogate && !is_cut_from_time && !prunes(context, part)
+        !facts.has_uniqueness_test
+            && !facts.replaces_groups
+            && !has_surrogate
+            && !is_cut_from_time
+            && !prunes(context, part)
     };
     let nullable = (0..never_null.len()).filter(|part| !never_null[*part].is_proved() && !facts.hashed_parts[*part]);
     nullable

@@ -51,6 +51,8 @@ pub struct Comparison {
     pub is_on_upstream_run: bool,
     /// The stored column is this model's run time.
     pub stores_clock: bool,
+    /// The stored column lies ahead of the rows, as the end of a period does.
+    pub stores_future: bool,
     /// The stored column holds the subject's values.
     pub stores_subject: bool,
     /// An output column with just the subject's values, and its name as written.
@@ -363,6 +365,12 @@ impl Subject<'_> {
             is_on_upstream_run,
             stores_clock: stored.iter().all(|origin| matches!(origin.leaf, Leaf::Expr(..)))
                 && flow.is_run_stamp(&stored),
+            stores_future: stored.iter().any(|origin| match origin.leaf {
+                Leaf::Expr(expr, _) => {
+                    !stores_subject && expr.find(&mut |part| flow.moves_ahead(part).then_some(())).is_some()
+                }
+                _ => false,
+            }),
             stores_subject,
             in_output: max.and_then(|_| flow.candidates(test).into_iter().find(is_exact)),
         }

@@ -105,6 +105,12 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// Whether it gives a time that is a day or more after its operand.
+    pub fn moves_ahead(&self, expr: &'a Expr) -> bool {
+        matches!(expr.function(), Some("last_day" | "eomonth" | "last_day_of_month"))
+            || matches!(self.time_step(expr), Some((Step::Shift(Shift { backward: false, size: Some((_, unit)), .. }), _)) if unit >= Unit::Day)
+    }
+
     /// The outermost operation of an expression, if it is one on a time, and its operand.
     pub fn time_step(&self, expr: &'a Expr) -> Option<(Step, &'a Expr)> {
         let trunc = |unit, typed, operand| Some((Step::Trunc { unit, typed }, operand));

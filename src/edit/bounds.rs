@@ -68,7 +68,7 @@ impl Editor<'_> {
             (true, Some(_)) => Err(unplaced(
                 "the maximum of an empty table is zero here, and cannot be guarded from outside its subquery",
             )),
-            (false, _) if change.adds_floor => Ok(writer.template("empty-target/floor", &values)),
+            _ if change.adds_floor => Ok(writer.template("empty-target/floor", &values)),
             _ => Ok(value),
         }
     }
@@ -123,9 +123,9 @@ impl Editor<'_> {
                 .skip_while(|(_, at)| !at.span.contains(place.span) || at.span == place.span)
                 .any(|(step, _)| matches!(step, crate::analysis::Step::Trunc { unit, .. } if unit.covers(change.unit)));
         let change = Change { unit: if is_cut_later { Unit::Instant } else { change.unit }, ..change };
-        let is_bare_maximum = max.is_some_and(|max| {
-            max.anchor == place && max.standalone.is_some() || max.anchor == place && max.converted.is_none()
-        });
+        let is_bare_maximum = max
+            .is_some_and(|max| max.anchor == place && (max.standalone.is_some() || max.converted.is_none()))
+            && place.span != test.bound_span;
         let text = self.changed(value, change, aligned, is_bare_maximum)?;
         let needs_parentheses = place.binds_tightly && !text.ends_with(')');
         Ok((located.file, Edit::replace(located.range, if needs_parentheses { format!("({text})") } else { text })))
@@ -219,7 +219,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn floors(&self, filter: &Filter, within: Option<Located>) -> Result<Vec<(FileId, Edit)>, Hold> {
-        let needs_floor = !filter.is_guarded() && !self.writer.all(|warehouse| warehouse.null_max_is_zero);
+        let needs_floor = !filter.is_guarded();
         let floor =
             |test| self.bound_edit(test, FLOOR_ONLY, within).or_else(|hold| self.floor_in_jinja(test).ok_or(hold));
         filter.maxima().filter(|_| needs_floor).map(floor).collect()

@@ -179,6 +179,12 @@ pub(super) fn obstacles_to_widening(context: Context) -> Obstacles {
             ));
         }
         for test in &filter.comparisons {
+            if test.stores_future {
+                obstacles.block(Hold::sure(
+                    Cause::Placement,
+                    "the stored watermark lies ahead of its rows, so a window before it would miss them",
+                ));
+            }
             if test.bound.shifts().any(|(shift, _)| !shift.backward) && test.bound.max().is_some() {
                 obstacles.block(Hold::sure(Cause::Placement, "the filter starts after the maximum, on purpose"));
             }

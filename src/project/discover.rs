@@ -45,7 +45,7 @@ fn projects_below(folder: &Path) -> Vec<PathBuf> {
     walk.git_global(false).filter_entry(|entry| {
         let beside_manifest = || entry.path().with_file_name("dbt_project.yml").is_file();
         let name = entry.file_name();
-        !NEVER_EDITED.iter().any(|skipped| name == *skipped) && !(name == "models" && beside_manifest())
+        !(NEVER_EDITED.iter().any(|skipped| name == *skipped) || name == "models" && beside_manifest())
     });
     let manifests = walk.build().flatten().filter(|entry| entry.depth() > 1 && entry.file_name() == "dbt_project.yml");
     manifests.filter_map(|entry| entry.path().parent().map(Path::to_owned)).collect()

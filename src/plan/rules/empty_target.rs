@@ -29,7 +29,7 @@ pub fn empty_target(context: Context) -> Option<(Finding, EmptyGuard, Obstacles)
         (Cause::ReadsItself, &facts.own_use),
     ] {
         let is_relevant = |fact: &&crate::analysis::Fact| {
-            !facts.window.is_proved() && !(fact.evidence == Evidence::ReadsItself && facts.skips_loaded)
+            !(facts.window.is_proved() || fact.evidence == Evidence::ReadsItself && facts.skips_loaded)
         };
         if let Some(fact) = fact.as_ref().filter(is_relevant) {
             obstacles.require(cause, &crate::analysis::Fact::unknown(fact.evidence.clone()));

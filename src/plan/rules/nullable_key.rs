@@ -87,8 +87,9 @@ pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, S
     if !surrogate.exists && obstacles.worst(true).is_none() {
         new_column(context, &mut surrogate, &mut obstacles);
     }
-    // With no sign of a NULL and no fix to offer, there is nothing to say.
-    (fact.is_contradicted() || obstacles.worst(true).is_none()).then_some((finding, surrogate, obstacles))
+    // With no sign of a NULL, no watermark to fix and no fix to offer, there is nothing to say.
+    (fact.is_contradicted() || facts.watermarks().next().is_some() || obstacles.worst(true).is_none())
+        .then_some((finding, surrogate, obstacles))
 }
 
 /// What adding and filling a column takes.

@@ -14,7 +14,7 @@ pub struct Committer<'r> {
     repository: &'r Repository,
     author: Signature<'static>,
     committer: Signature<'static>,
-    signs: bool,
+    pub signs: bool,
 }
 
 impl<'r> Committer<'r> {

@@ -14,7 +14,7 @@ use std::path::Path;
 
 /// Ends the name of a batch that changes keys.
 const REKEY: &str = ".rekey";
-const LONGEST_SLUG: usize = 80;
+const LONGEST_SLUG: usize = 60;
 
 /// A model that has a fix.
 pub struct Fixable<'r> {

@@ -178,7 +178,7 @@ fn held_back(models: &[&Fixable], report: &Report, say: &impl Fn(&str) -> String
             model.unanalysed.iter().map(|why| format!("- {name} was not analysed: {}.\n", say(&why.cause)));
         let held = model.findings.iter().filter(|finding| !finding.is_fixed).map(|finding| {
             let why = finding.hold.as_ref().map_or(String::new(), |hold| {
-                format!(" Not fixed, as {}. To release it: {}.", say(&hold.to_string()), say(&hold.release()))
+                format!(" Not fixed, as {}. To release it: {}.", say(&hold.to_string()), say(hold.release()))
             });
             format!("- {name}, **{}**: {}.{why}\n", finding.rule, say(&finding.message))
         });

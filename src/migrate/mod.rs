@@ -122,7 +122,13 @@ impl Migration {
             |what: &str, place: usize| progress.set_message(format!("{what} {} of {}", place + 1, branches.len()));
         for (place, work) in all.iter_mut().enumerate() {
             step("Building branch", place);
-            work.build(&repository, base.commit, committer.as_ref())?;
+            let mut build = || work.build(&repository, base.commit, committer.as_ref());
+            // A key may ask for its passphrase.
+            if committer.as_ref().is_some_and(|committer| committer.signs) {
+                progress.suspend(build)
+            } else {
+                build()
+            }?;
         }
         let unplanned =
             earlier.branches.iter().filter(|(name, _)| branches.iter().all(|planned| planned.branch != **name));

@@ -13,7 +13,7 @@ use crate::plan::Rule;
 use crate::report::commit_message;
 use crate::run::{self, ModelReport, Options, Report};
 use crate::source::{relative, shown};
-use git2::{ObjectType, Oid};
+use git2::{ObjectType, Oid, Tree};
 use regex::{Captures, Regex};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -76,6 +76,7 @@ impl Plan {
                 break batches;
             }
         };
+        let tree = repository.git.find_commit(base.commit)?.tree()?;
         let planned = |batch: &Batch| {
             let findings = batch.models().flat_map(|model| &model.report.findings);
             let describe = || description::describe(batch, &report, &lineage, |text| export.restate(text));
@@ -85,7 +86,7 @@ impl Plan {
                 description: is_described.then(describe).unwrap_or_default(),
                 models: batch.models().count(),
                 rules: findings.filter(|finding| finding.is_fixed).map(|finding| finding.rule).collect(),
-                commits: drafts(batch, base, export)?,
+                commits: drafts(batch, base, &tree, export)?,
             })
         };
         let branches = batches.iter().map(planned).collect::<Result<_>>()?;
@@ -151,7 +152,8 @@ fn fixable<'r>(report: &'r Report, by: Grouping, export: &Export, lineage: &Line
 }
 
 /// Each commit has the files in which the fixes so far differ from those before it.
-fn drafts(batch: &Batch, base: &Base, export: &Export) -> Result<Vec<Draft>> {
+fn drafts(batch: &Batch, base: &Base, tree: &Tree, export: &Export) -> Result<Vec<Draft>> {
+    let hash = |text: &str| Oid::hash_object_ext(ObjectType::Blob, text.as_bytes(), tree.id().object_format());
     let (mut drafts, mut written) = (Vec::new(), BTreeMap::new());
     for (place, step) in batch.steps.iter().enumerate() {
         let touched: BTreeSet<&Path> =
@@ -160,8 +162,12 @@ fn drafts(batch: &Batch, base: &Base, export: &Export) -> Result<Vec<Draft>> {
         let related = so_far.filter(|fix| fix.files.iter().any(|file| touched.contains(&*file.file.path)));
         let (mut files, mut blobs) = (Vec::new(), Vec::new());
         for change in run::changes(related)?.into_iter().filter(|change| touched.contains(&*change.before.path)) {
-            let (name, id) =
-                (export.name_of(&change.before.path)?, Oid::hash_object(ObjectType::Blob, change.after.as_bytes())?);
+            let (name, id) = (export.name_of(&change.before.path)?, hash(&change.after)?);
+            let committed = tree.get_path(Path::new(&name)).ok().map(|entry| entry.id());
+            if committed != (!change.is_new).then(|| hash(&change.before.text)).transpose()? {
+                return Err(Error::new(format!("{name}: what was analysed is not what {} has there", base.name))
+                    .with_help("check for paths that differ only in letter case"));
+            }
             if written.insert(name.clone(), id) != Some(id) {
                 blobs.push((name.clone(), id));
                 files.push((name, change.after));

@@ -1,6 +1,7 @@
 """`migrate`, as far as local branches and `--push`."""
 
 import itertools
+import shutil
 
 import pytest
 from ci.checkout import FIXABLE, NULLABLE_KEY, THROUGH_MACRO, git
@@ -107,6 +108,16 @@ def test_a_second_run_follows_the_base(make):
     estate.git("commit", "--amend", "--no-edit")
     estate.migrate()
     assert estate.batches() == {"a": ["four", "one", "two"]}
+
+
+def test_a_repository_with_sha256_ids(tmp_path, tool):
+    git(tmp_path, "init", "--object-format=sha256", "--initial-branch=main", "wide")
+    estate = Estate(tmp_path / "repo", tool, TWO_FOLDERS)
+    shutil.rmtree(estate.root / ".git")
+    (tmp_path / "wide/.git").rename(estate.root / ".git")
+    estate.commit()
+    estate.migrate()
+    assert estate.migrate().stdout.count("up to date") == 2 and len(estate.tips()["a"]) == 64
 
 
 def test_a_narrower_run_takes_nothing_from_a_branch(make):

@@ -1,7 +1,10 @@
 //! The data tests that a key which is the grain should have.
 
+use super::Tested;
 use crate::analysis::{Evidence, Facts};
-use crate::project::{Declared, Project};
+use crate::plan::Rule;
+use crate::project::Declared;
+use crate::run::ModelReport;
 use crate::sql::Name;
 use serde_json::{Value as Json, json};
 use std::fmt;
@@ -22,7 +25,12 @@ impl fmt::Display for KeyTest {
 }
 
 /// The tests to add, and why others are not added.
-pub fn missing(project: &Project, facts: &Facts, declared: Option<&Declared>) -> (Vec<KeyTest>, Vec<String>) {
+pub fn missing(
+    tested: &Tested,
+    model: &ModelReport,
+    facts: &Facts,
+    declared: Option<&Declared>,
+) -> (Vec<KeyTest>, Vec<String>) {
     let (mut tests, mut omitted) = (Vec::new(), Vec::new());
     let columns: Option<Vec<&Name>> = facts.key.iter().map(|part| part.column()).collect();
     let Some(columns) = columns.filter(|_| facts.grain.is_proved() && !facts.replaces_groups) else {
@@ -31,15 +39,19 @@ pub fn missing(project: &Project, facts: &Facts, declared: Option<&Declared>) ->
         return (tests, Vec::from_iter((!facts.key.is_empty()).then(|| format!("no tests on its key: {reason}"))));
     };
     let is_tested = |unique: &Vec<Name>| unique.iter().all(|column| columns.contains(&column));
-    let has_dbt_utils = project.packages.iter().any(|package| package.name == "dbt_utils");
+    let has_dbt_utils = tested.project.packages.iter().any(|package| package.name == "dbt_utils");
+    let finds = |rule: Rule| model.findings.iter().any(|finding| finding.rule == rule);
+    // `fix` would take the test for a sign that these need no fixing.
+    let would_hide = finds(Rule::NullableKey) || finds(Rule::MissingDedup) && facts.maxima().next().is_none();
     match &facts.key[..] {
         _ if declared.is_some_and(|declared| declared.unique.iter().any(is_tested)) => {}
+        _ if would_hide => omitted.push("no uniqueness test until the model is fixed".to_owned()),
         [part] => tests.push(KeyTest { column: Some(part.written.clone()), test: json!("unique") }),
         _ if !has_dbt_utils => omitted.push("no uniqueness test: a key of several columns needs dbt_utils".to_owned()),
         parts => {
             let arguments =
                 json!({"combination_of_columns": parts.iter().map(|part| &part.written).collect::<Vec<_>>()});
-            let arguments = if nests_arguments(project) { json!({"arguments": arguments}) } else { arguments };
+            let arguments = if tested.nests_arguments { json!({"arguments": arguments}) } else { arguments };
             tests.push(KeyTest { column: None, test: json!({"dbt_utils.unique_combination_of_columns": arguments}) });
         }
     }
@@ -55,11 +67,4 @@ pub fn missing(project: &Project, facts: &Facts, declared: Option<&Declared>) ->
         }
     }
     (tests, omitted)
-}
-
-/// Since dbt 1.10 a test's arguments go under `arguments`, which older versions refuse. The project's own tests tell.
-fn nests_arguments(project: &Project) -> bool {
-    let own = || project.properties.files().filter(|file| !file.path.iter().any(|part| part == "dbt_packages"));
-    let has = |word: &str| own().any(|file| file.text.contains(word));
-    has("arguments:") || !["combination_of_columns:", "accepted_values:", "relationships:"].into_iter().any(has)
 }

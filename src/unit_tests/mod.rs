@@ -6,12 +6,12 @@ mod splice;
 
 use crate::edit::{Edit, FileEdits};
 use crate::error::Result;
-use crate::project::{Project, Variables};
+use crate::project::{Project, Variables, yaml};
 use crate::run::{Fix, ModelReport, Report, Trial};
-use crate::source::{SourceFile, SourceRange, has_word, shown};
+use crate::source::{SourceFile, SourceRange, shown};
 use crate::sql::Name;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,6 +28,30 @@ pub struct Account {
 /// Each file that changes: as it was read, unless it is new, and its new text.
 type Files = BTreeMap<PathBuf, (Option<Arc<SourceFile>>, String)>;
 
+/// A project, and what its YAML says of tests, which is looked up once.
+struct Tested {
+    project: Project,
+    /// The names of those that this command writes.
+    unit_tests: BTreeSet<String>,
+    /// Since dbt 1.10 a test's arguments go under `arguments`, which older versions refuse.
+    nests_arguments: bool,
+}
+
+impl Tested {
+    fn of(project: Project) -> Self {
+        let own = || project.properties.files().filter(|file| !file.path.iter().any(|part| part == "dbt_packages"));
+        let has = |word: &str| own().any(|file| file.text.contains(word));
+        let has_flat = ["combination_of_columns:", "accepted_values:", "relationships:"].into_iter().any(has);
+        let endings = fixture::test_names("");
+        let documents = own().filter(|file| endings.iter().any(|ending| file.text.contains(ending)));
+        let documents: Vec<_> = documents.filter_map(|file| yaml::parse(&file.text).ok()).collect();
+        let tests = documents.iter().flat_map(|document| yaml::list(&document["unit_tests"]));
+        let unit_tests = tests.map(|test| yaml::text(&test["name"])).collect();
+        let nests_arguments = has("arguments:") || !has_flat;
+        Self { project, unit_tests, nests_arguments }
+    }
+}
+
 /// Replaces the report's fixes with the edits that add the tests. The report must have the models' trials.
 pub fn plan(report: &mut Report, variables: &Variables) -> Result<Vec<Account>> {
     let (mut projects, mut files, mut accounts) = (BTreeMap::new(), Files::new(), Vec::new());
@@ -38,7 +62,7 @@ pub fn plan(report: &mut Report, variables: &Variables) -> Result<Vec<Account>> 
             (Some(trial), None) => {
                 let project = match projects.entry(&model.project) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(Project::load(&model.project, variables.clone())?),
+                    Entry::Vacant(new) => new.insert(Tested::of(Project::load(&model.project, variables.clone())?)),
                 };
                 add_tests(project, model, trial, &mut files, &mut account)?;
             }
@@ -58,13 +82,13 @@ pub fn plan(report: &mut Report, variables: &Variables) -> Result<Vec<Account>> 
 }
 
 fn add_tests(
-    project: &Project,
+    tested: &Tested,
     model: &ModelReport,
     trial: &Trial,
     files: &mut Files,
     account: &mut Account,
 ) -> Result<()> {
-    let declared = project.properties.of_model(&Name::new(&model.name))?;
+    let declared = tested.project.properties.of_model(&Name::new(&model.name))?;
     if declared.is_some_and(|declared| declared.version.is_some()) {
         account.skipped.push("it has versions, which share their tests".to_owned());
         return Ok(());
@@ -72,9 +96,7 @@ fn add_tests(
     let beside = |suffix: &str| model.source.path.with_file_name(format!("_{}{suffix}.yml", model.name));
 
     // Tests that are there are the user's by now, wherever they have been moved.
-    let names = fixture::test_names(&model.name);
-    let is_there = |file: &SourceFile| names.iter().any(|name| file.text.contains(name) && has_word(&file.text, name));
-    if !project.properties.files().any(is_there) {
+    if !fixture::test_names(&model.name).iter().any(|name| tested.unit_tests.contains(name)) {
         let path = beside("_unit_tests");
         match fixture::unit_tests(model, trial) {
             Ok(_) if path.exists() => account.skipped.push(format!("no unit tests: {} is taken", shown(&path))),
@@ -89,7 +111,7 @@ fn add_tests(
         }
     }
 
-    let (tests, omitted) = key_tests::missing(project, &trial.facts, declared);
+    let (tests, omitted) = key_tests::missing(tested, model, &trial.facts, declared);
     account.skipped.extend(omitted);
     let path = declared.map_or_else(|| beside(""), |declared| declared.file.path.clone());
     let read = declared.map(|declared| declared.file.clone());

@@ -76,8 +76,8 @@ pub fn add_test(text: &str, model: &str, test: &KeyTest) -> Option<String> {
     let (entry, mut start) = (entry_lines(text, model)?, 0);
     let (mut candidates, mut depths) = (Vec::new(), Vec::new());
     for (number, line) in text.split_inclusive('\n').enumerate() {
-        let at = std::mem::replace(&mut start, 0);
-        start = at + line.len();
+        let at = start;
+        start += line.len();
         if !entry.contains(&number) || is_blank(line) {
             continue;
         }
@@ -94,17 +94,21 @@ pub fn add_test(text: &str, model: &str, test: &KeyTest) -> Option<String> {
             candidates.push((at + before.len(), format!("{comma}{inline}")));
         }
     }
-    // Only the entry is read for each try, since the file can be long. An alias needs the whole.
+    // Only the entry is read for each try, since the file can be long. Its aliases are then plain words.
     let offset = |line: usize| text.split_inclusive('\n').take(line).map(str::len).sum::<usize>();
     let (from, to) = (offset(entry.start), offset(entry.end));
-    let wanted = expected["models"].as_array()?.iter().find(|entry| entry["name"] == model)?;
-    let stands_alone = yaml::parse(&text[from..to]).is_ok_and(|alone| alone.is_array());
-    let fits = |(at, new): &(usize, String)| {
-        !stands_alone
-            || yaml::parse(&[&text[from..*at], new, &text[*at..to]].concat()).is_ok_and(|read| read[0] == *wanted)
+    let alone = |entry: &str| {
+        let read = yaml::parse(&entry.replace('*', "_").replace("<<", "__")).ok()?;
+        Some(if read.is_array() { json!({"models": read}) } else { read })
     };
-    let edited = candidates.into_iter().rev().filter(fits).map(|(at, new)| [&text[..at], &new, &text[at..]].concat());
-    edited.into_iter().find(|edited| yaml::parse(edited).is_ok_and(|read| read == expected))
+    let mut wanted = alone(&text[from..to])?;
+    add_to_document(&mut wanted, model, test, usual_key)?;
+    let fits = |(at, new): &(usize, String)| {
+        alone(&[&text[from..*at], new, &text[*at..to]].concat()).is_some_and(|read| read == wanted)
+    };
+    let (at, new) = candidates.into_iter().rev().find(fits)?;
+    Some([&text[..at], &new, &text[at..]].concat())
+        .filter(|edited| yaml::parse(edited).is_ok_and(|read| read == expected))
 }
 
 fn depth(line: &str) -> usize {
@@ -142,6 +146,10 @@ mod tests {
             ("- name: a\n  columns:\n  - name: x\n$  description: y\n", "  - name: id\n    data_tests: [unique]\n"),
             ("- name: a\n  columns:\n  - name: ID\n    description: |\n      é\n$", "    data_tests: [unique]\n"),
             ("- name: a\n  columns:\n  - name: id\n    tests:\n      - not_null\n$  - name: x\n", "      - unique\n"),
+            (
+                "- {name: b, meta: &m {}}\n- name: a\n  meta: *m\n  columns:\n  - name: id\n$",
+                "    data_tests: [unique]\n",
+            ),
             ("- name: a\n  columns:\n  - {name: id, tests: [not_null$]}\n", ", unique"),
         ];
         for (text, new) in cases {

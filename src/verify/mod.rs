@@ -8,6 +8,7 @@ mod dbt;
 mod manifest;
 mod mirror;
 mod nodes;
+mod profile;
 mod render;
 mod verdict;
 
@@ -59,7 +60,10 @@ pub struct Verification {
 
 impl<'r> Session<'r> {
     pub fn prepare(request: &'r Request) -> Result<Self> {
-        let options = Options { trial: true, unsafe_fixes: true, ..request.options.clone() };
+        let mut options = Options { trial: true, unsafe_fixes: true, ..request.options.clone() };
+        if options.warehouses.is_empty() {
+            options.warehouses.extend(profile::warehouse_of(&request.dbt, &options.paths));
+        }
         let mut report = run::examine(&options)?;
         let root = sole_project(&report)?;
         if !request.with_fixes {
@@ -125,7 +129,11 @@ impl<'r> Session<'r> {
                 "if a table that it reads is missing, run `dbt build --target {target} --select +{name} --exclude {name}`"
             )))
         });
-        let errors = unbuilt.chain(left).collect();
+        let mut errors: Vec<Error> = unbuilt.chain(left).collect();
+        let is_checked = |model: &Verified| model.has(Verdict::Passed) || model.has(Verdict::Failed);
+        if errors.is_empty() && !models.iter().any(is_checked) {
+            errors.push(Error::new("no check could be made").with_help("the report gives the reason for each model"));
+        }
         Ok(Verification { models, errors })
     }
 

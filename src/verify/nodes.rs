@@ -91,6 +91,9 @@ impl Scratch {
         if let (Some(_), Err(reason)) = (since, &inputs) {
             return Err(format!("--since cannot bound its input: {reason}"));
         }
+        if since.is_some() && trial.facts.is_time().is_some_and(|fact| fact.is_contradicted()) {
+            return Err("--since cannot bound its input: its watermark is not a time".to_owned());
+        }
 
         let file = project.model(model.id);
         let declared = project.properties.of_model(&Name::new(&file.name)).ok().flatten();

@@ -28,8 +28,13 @@
 {% endmacro %}
 
 {% macro dbt_idem_since(column, since) %}
-    {{ return(column ~ ' >= ' ~ dbt.safe_cast("'" ~ since ~ "'", 'date') if since else '1 = 1') }}
+    {{ return(column ~ ' >= ' ~ adapter.dispatch('dbt_idem_day')(since) if since else '1 = 1') }}
 {% endmacro %}
+
+{# An untyped literal takes the column's type, whether that is a date or any kind of timestamp. #}
+{% macro default__dbt_idem_day(day) %}'{{ day }}'{% endmacro %}
+{% macro trino__dbt_idem_day(day) %}date '{{ day }}'{% endmacro %}
+{% macro athena__dbt_idem_day(day) %}date '{{ day }}'{% endmacro %}
 
 {# Puts a filter round each input in a model's SQL. `held` is the table of watermark values to withhold. #}
 {% macro dbt_idem_restrict(sql, inputs, since, held=none) %}

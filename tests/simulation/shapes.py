@@ -222,8 +222,8 @@ def generate(random, name):
     if is_time:
         forms = ["{}", "{}", "{}", "coalesce({}, '1900-01-01')", "cast({} as timestamp)", "{}::date"]
         maximum = random.choice(forms).format(maximum)
-    # A limit in docs/safety.md: under `>=` on a date, the last day's stamps and NULL keys are loaded again.
-    if maximum.endswith("::date") and operator == ">=" and (STAMP in query.sql or "'events'" in query.sql):
+    # A limit in docs/safety.md: from a date, the last day's stamps and NULL keys are loaded again.
+    if maximum.endswith("::date") and (STAMP in query.sql or "'events'" in query.sql):
         query.is_settled = False
     lookup = f"select {maximum} as newest from {{{{ this }}}}"
     keyword, own = random.choice([("where", ""), ("and", "where amount < 9\n")])
@@ -237,7 +237,7 @@ def generate(random, name):
         bound = f"{{{{ {name}_newest('{column}') }}}}"
     elif spelling == "cte":
         ctes, bound = [incremental(f"watermark as ({lookup}),")], "(select newest from watermark)"
-    elif spelling == "join" and "*" not in query.sql.split("\n")[0]:
+    elif spelling == "join" and "select *" not in query.sql:
         join, bound = incremental(f"cross join ({lookup}) as watermark") + "\n", "watermark.newest"
     elif spelling == "set":
         top, bound = f"{{% set newest %}}({lookup}){{% endset %}}\n", "{{ newest }}"

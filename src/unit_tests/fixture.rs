@@ -13,7 +13,7 @@ const WATERMARK: i64 = 19 * DAY;
 
 pub struct UnitTests {
     pub yaml: String,
-    /// Why there is no test of an incremental run.
+    /// Which of the two tests is left out, and why.
     pub omitted: Option<String>,
     /// They fail until the model is fixed.
     pub needs_fix: bool,
@@ -42,9 +42,6 @@ pub fn unit_tests(model: &ModelReport, trial: &Trial) -> Result<UnitTests, Strin
         })
     };
     held(Rule::MissingDedup).map_or(Ok(()), Err)?;
-    if !path.is_ranked && finding(Rule::MissingDedup).is_none() {
-        return Err(format!("it counts on `{}` to have no duplicates", path.input));
-    }
     if !facts.is_time().map_or(path.time.is_time, |fact| fact.is_proved()) {
         return Err(format!("`{}` is not known to be a time", path.time.input));
     }
@@ -54,13 +51,24 @@ pub fn unit_tests(model: &ModelReport, trial: &Trial) -> Result<UnitTests, Strin
     let later = |days: i64| WATERMARK + days * DAY;
     // The latest version is neither first nor last, so that no accident of order gives it.
     let versions = [(1, later(1), "an older version"), (1, later(3), "the latest version"), (1, later(2), "another")];
-    let given = [&versions[..], &[(2, later(1), "a key that comes once")]].concat();
-    let mut tests = vec![fixture.test(&full, &given, None, &[(1, later(3)), (2, later(1))])];
-
+    // Where the input is unique already, a duplicate there would be no fair test.
+    let deduplicates = path.is_ranked || finding(Rule::MissingDedup).is_some();
+    let versions = if deduplicates { &versions[..] } else { &[(1, later(3), "a new row")] };
+    let (mut tests, mut omitted) = (Vec::new(), None);
+    if deduplicates {
+        let given = [versions, &[(2, later(1), "a key that comes once")]].concat();
+        tests.push(fixture.test(&full, &given, None, &[(1, later(3)), (2, later(1))]));
+    } else {
+        omitted = Some(format!("no test of a full refresh: it counts on `{}` to have no duplicates", path.input));
+    }
     let second = held(Rule::MissingLookback).map_or_else(|| fixture.incremental_parts(trial), Err);
-    if let Ok((late, this)) = &second {
-        let given = [&versions[..], &[(2, *late, "a row that comes late")]].concat();
-        tests.push(fixture.test(&incremental, &given, Some(this), &[(1, later(3)), (2, *late)]));
+    match &second {
+        Ok((late, this)) => {
+            let given = [versions, &[(2, *late, "a row that comes late")]].concat();
+            tests.push(fixture.test(&incremental, &given, Some(this), &[(1, later(3)), (2, *late)]));
+        }
+        Err(reason) if deduplicates => omitted = Some(format!("no test of an incremental run: {reason}")),
+        Err(reason) => return Err(reason.clone()),
     }
     let context = minijinja::context! { model => scalar(&model.name), tests => minijinja::value::Serde(&tests) };
     let mut environment = minijinja::Environment::new();
@@ -70,7 +78,7 @@ pub fn unit_tests(model: &ModelReport, trial: &Trial) -> Result<UnitTests, Strin
     Ok(UnitTests {
         yaml: environment.render_str(template, context).map_err(|error| error.to_string())?,
         needs_fix: finding(Rule::MissingDedup).is_some() || second.is_ok() && finding(Rule::MissingLookback).is_some(),
-        omitted: second.err(),
+        omitted,
     })
 }
 

@@ -103,7 +103,7 @@ fn add_tests(
             Ok(tests) => {
                 let what = if tests.omitted.is_some() { "1 unit test" } else { "2 unit tests" };
                 account.added.push(format!("{what} in {}", shown(&path)));
-                account.skipped.extend(tests.omitted.map(|reason| format!("no test of an incremental run: {reason}")));
+                account.skipped.extend(tests.omitted);
                 account.needs_fix = tests.needs_fix;
                 files.insert(path, (None, tests.yaml));
             }

@@ -79,7 +79,7 @@ def verified(make_project, warehouse):
             rest="group by 1",
         ),
         appended=model("id, taken_at", "taken_at > (select max(taken_at) - interval '3 days' from {{ this }})"),
-        writer='{% if execute and flags.WHICH == "run" %}{% do run_query("' + AUDIT + '") %}{% endif %}' + PLAIN,
+        writer='{% if target.name == "dev" %}{% do run_query("' + AUDIT + '") %}{% endif %}' + PLAIN,
     )
     # The config of `plain` is spread over two files, and a copy needs all of it.
     project.write("models/plain.yml", {"models": [{"name": "plain", "config": {"unique_key": "id"}}]})

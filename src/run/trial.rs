@@ -3,7 +3,7 @@
 use super::solve::View;
 use crate::analysis::{Facts, InputColumn, RowPath};
 use crate::jinja::holes;
-use crate::model::{Config, Placeholder};
+use crate::model::{Config, Mode, Placeholder};
 use crate::project::Lookback;
 use crate::sql::Name;
 
@@ -60,7 +60,14 @@ impl View<'_> {
         let evaluations = self.readings.both().map(|reading| &reading.evaluation);
         let queries = || evaluations.iter().flat_map(|evaluation| &evaluation.queries).map(|query| &query.string);
         let only_reads = |sql: &String| crate::sql::parse(sql, self.subject.model.warehouse.lexicon).is_ok();
-        if let Some(sql) = queries().find(|sql| !only_reads(sql)) {
+        // A condition that only a run can decide may go the other way.
+        let sites = evaluations.iter().flat_map(|evaluation| &evaluation.sites).filter(|site| site.guessed);
+        let flipped = sites.flat_map(|site| {
+            [Mode::FullRefresh, Mode::Incremental]
+                .map(|mode| self.subject.model.evaluate(self.template, config, mode, std::slice::from_ref(site)))
+        });
+        let others: Vec<String> = flipped.flatten().flat_map(|other| other.queries).map(|query| query.string).collect();
+        if let Some(sql) = queries().chain(&others).find(|sql| !only_reads(sql)) {
             return Some(format!("its Jinja runs `{}`, which may write", crate::analysis::shorten(sql)));
         }
         let is_placed = ["external_location", "location", "path"].iter().any(|key| !config.get(key).is_null())

@@ -47,7 +47,9 @@ def metered(make_project, warehouse="duckdb", **models):
 
 def tables(project):
     listed = "select table_schema, table_name from information_schema.tables where table_schema in ('raw', 'analytics')"
-    return {name: sorted(project.sql(f"select * from {schema}.{name}"), key=repr) for schema, name in project.sql(listed)}
+    return {
+        name: sorted(project.sql(f"select * from {schema}.{name}"), key=repr) for schema, name in project.sql(listed)
+    }
 
 
 def files(project):
@@ -79,6 +81,7 @@ def verified(make_project, warehouse):
             rest="group by 1",
         ),
         appended=model("id, taken_at", "taken_at > (select max(taken_at) - interval '3 days' from {{ this }})"),
+        emptier="{% if execute %}{% do adapter.truncate_relation(source('raw', 'readings')) %}{% endif %}" + PLAIN,
         writer='{% if target.name == "dev" %}{% do run_query("' + AUDIT + '") %}{% endif %}' + PLAIN,
     )
     # The config of `plain` is spread over two files, and a copy needs all of it.
@@ -117,7 +120,8 @@ def test_a_wrong_lookback_is_caught(verified):
 
 
 def test_a_model_whose_jinja_writes_is_not_run(verified):
-    assert {outcome["verdict"] for outcome in verified[0]["writer"]["checks"]} == {"skipped"}
+    for name in ("writer", "emptier"):
+        assert {outcome["verdict"] for outcome in verified[0][name]["checks"]} == {"skipped"}
 
 
 def test_tables_and_files_stay_as_they_were(verified):

@@ -205,6 +205,11 @@ impl<'p> Context<'p> {
                 Value::string(format!("{quote}{}{quote}", first()?))
             }
             "type" => Value::string(&self.model.warehouse.name),
+            "execute" | "add_query" | "drop_relation" | "truncate_relation" | "rename_relation" | "drop_schema" => {
+                let verb = if matches!(method, "execute" | "add_query") { "" } else { "drop table " };
+                self.seen.queries.push(Value::string(format!("{verb}{}", first()?)).printed()?);
+                Value::unknown(&format!("value:adapter.{method}"), true)
+            }
             _ => Value::unknown(&format!("value:adapter.{method}"), !is_own),
         })
     }

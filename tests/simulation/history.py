@@ -50,7 +50,7 @@ def deliveries(batches, kind):
             rows.append(
                 dict(zip(kinds, [*values, None if hours is None else time(hours), {"n": values[4]}], strict=True))
             )
-            newest = max(newest, hours or newest)
+            newest = newest if hours is None else max(newest, hours)
         tested = [row for row in rows if None not in (row["id"], row["account_id"], row["updated_at"])]
         sources = {"events": Table(kinds, rows[:]), "tested_events": Table(kinds, tested), "accounts": ACCOUNTS}
         result.append(Delivery(sources, START + timedelta(hours=newest, minutes=2 * len(result) + 1)))

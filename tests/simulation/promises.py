@@ -83,5 +83,8 @@ def is_no_worse(old, new, table, history, full, key):
     results = [after_runs(model, table, history, strict=False) for model in (old, new)]
     had, has, wants, at_first = (identities(rows, key, steady(table)) for rows in (*results, full, table))
     copies = has - (had | wants | at_first)
+    # A row that was right at an earlier run stays, since no incremental run deletes.
+    for delivery in history[:-1] if copies else []:
+        copies &= has - identities(new.select(delivery), key, steady(table))
     assert not copies, f"the fix added copies: {copies}"
     assert not (had & wants) - has, f"the fix lost rows: {(had & wants) - has}"

@@ -1,5 +1,7 @@
 """The promises that `fix` makes, as assertions on rows."""
 
+from .table import AmbiguousMerge
+
 STAMP = "loaded_at"
 
 
@@ -87,4 +89,10 @@ def is_no_worse(old, new, table, history, full, key):
     for delivery in history[:-1] if copies else []:
         copies &= has - identities(new.select(delivery), key, steady(table))
     assert not copies, f"the fix added copies: {copies}"
-    assert not (had & wants) - has, f"the fix lost rows: {(had & wants) - has}"
+    if lost := (had & wants) - has:
+        # A merge that is sent a key twice fails, or keeps a version by chance, and its watermark with it.
+        try:
+            after_runs(old, table, history)
+        except AmbiguousMerge:
+            return
+        raise AssertionError(f"the fix lost rows: {lost}")

@@ -6,6 +6,10 @@ from datetime import date, datetime
 from decimal import Decimal
 
 
+class AmbiguousMerge(AssertionError):
+    pass
+
+
 def kind_of(value):
     if isinstance(value, datetime):
         return "zoned" if value.tzinfo else "timestamp"
@@ -48,5 +52,6 @@ class Table:
         if strategy != "merge":
             return self.holding([row for row in self.rows if not matches(row, batch.rows)] + batch.rows)
         updates = [matches(row, batch.rows) or [row] for row in self.rows]
-        assert not strict or all(len(rows) == 1 for rows in updates), "a merge was sent one key twice"
+        if strict and any(len(rows) > 1 for rows in updates):
+            raise AmbiguousMerge("a merge was sent one key twice")
         return self.holding([rows[-1] for rows in updates] + [r for r in batch.rows if not matches(r, self.rows)])

@@ -26,3 +26,7 @@ pub const FACT_DEPTH: usize = 5_000;
 pub const FACT_STEPS: usize = 2_000_000;
 /// Bytes of stack for a thread that works on models; enough for every limit above.
 pub const STACK_BYTES: usize = 128 << 20;
+/// Threads at most, so that their stacks fit in a small address space.
+pub const THREADS: usize = 12;
+/// Operators and `elif`s in one Jinja template or macro. minijinja's parser and tree recurse on each.
+pub const JINJA_OPERATORS: usize = 20_000;

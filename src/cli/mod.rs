@@ -65,7 +65,9 @@ pub fn main() -> ExitCode {
     if !output.verbose {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let threads = rayon::ThreadPoolBuilder::new().stack_size(limits::STACK_BYTES).build();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads =
+        rayon::ThreadPoolBuilder::new().num_threads(cores.min(limits::THREADS)).stack_size(limits::STACK_BYTES).build();
     let status = match threads {
         Ok(threads) => {
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| threads.install(|| run(command, &output))))

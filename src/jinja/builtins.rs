@@ -11,6 +11,9 @@ use std::sync::LazyLock;
 
 static ENVIRONMENT: LazyLock<minijinja::Environment<'static>> = LazyLock::new(minijinja::Environment::new);
 
+static WIDE_FIELD: LazyLock<regex::Regex> =
+    LazyLock::new(|| regex::Regex::new(r"[%:][-+<>^#. ]*[0-9]{6,}[a-z}]").expect("valid"));
+
 fn to_minijinja(value: &Value) -> minijinja::Value {
     match value {
         Value::Undefined(_) => minijinja::Value::UNDEFINED,
@@ -66,6 +69,9 @@ fn delegate(
     };
     let factor = arguments.all().map(growth).try_fold(1, |most, factor| factor.map(|factor| factor.max(most)))?;
     if value.weigh()?.saturating_mul(factor) > limits::VALUE_BYTES {
+        return Err(too_large());
+    }
+    if name == "format" && value.as_str().is_some_and(|text| WIDE_FIELD.is_match(text)) {
         return Err(too_large());
     }
     let mut all: Vec<_> = std::iter::once(value).chain(&arguments.positional).map(to_minijinja).collect();

@@ -1,8 +1,9 @@
 //! Parsed templates, and the macros in a file.
 
 use super::{Error, TagKind, tags};
+use crate::limits;
 use crate::source::SourceRange;
-use minijinja::machinery::{self, ast::Stmt};
+use minijinja::machinery::{self, Token, ast::Stmt};
 use minijinja::syntax::SyntaxConfig;
 use regex::Regex;
 use std::sync::{LazyLock, OnceLock};
@@ -30,6 +31,12 @@ impl Template {
     }
 
     fn parse_at(source: &str, base: usize) -> Result<Self, Error> {
+        if source.len() > limits::JINJA_OPERATORS && operators(source) > limits::JINJA_OPERATORS {
+            return Err(Error::new(format!(
+                "the Jinja has more than the limit of {} operators",
+                limits::JINJA_OPERATORS
+            )));
+        }
         let parse = |text: String| Tree::try_new(text, |text| machinery::parse(text, "", SYNTAX.clone()));
         match parse(source.to_owned()).or_else(|_| parse(in_minijinja_syntax(source))) {
             Ok(tree) => Ok(Self { tree, base: base as u32 }),
@@ -46,6 +53,20 @@ impl Template {
             _ => &[],
         }
     }
+}
+
+/// The length of the longest expression, and the `elif`s.
+fn operators(source: &str) -> usize {
+    let (mut in_tag, mut most, mut elifs) = (0, 0, 0);
+    for (token, _) in machinery::tokenize(source, false, SYNTAX.clone()).map_while(Result::ok) {
+        match token {
+            Token::VariableStart | Token::BlockStart | Token::Comma => in_tag = 0,
+            Token::Ident("elif") => elifs += 1,
+            _ => in_tag += 1,
+        }
+        most = most.max(in_tag);
+    }
+    most + elifs
 }
 
 /// Respells, without moving any byte, what Jinja2 accepts and minijinja does not.

@@ -133,7 +133,8 @@ impl<'a> Analysis<'a, '_> {
         let unique = by_query.map(|found| {
             if let Uniqueness::Unique(Vouched::Built, evidence) = found { Some(evidence.clone()) } else { None }
         });
-        let never_null = self.never_null();
+        let never_null =
+            if self.is_glance && !self.conditions.is_empty() { ByMode::default() } else { self.never_null() };
         let order = if key.is_empty() || self.is_glance {
             VersionOrder::default()
         } else {

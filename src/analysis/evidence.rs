@@ -118,6 +118,8 @@ pub enum Evidence {
     GroupedByOthers(String),
     #[error("rows are ranked within `{0}`, which is not in the key")]
     RankedByOthers(String),
+    #[error("`{0}` keeps several rows of a ranking")]
+    KeepsSeveral(String),
     #[error("`{0}` is only a date, batch or block")]
     KeyIsPeriod(String),
     #[error("`{0}` makes several rows of one")]
@@ -141,6 +143,8 @@ pub enum Evidence {
     OuterSide(Name),
     #[error("`{0}` can give NULL")]
     GivesNull(String),
+    #[error("it comes from a CASE with no ELSE")]
+    CaseWithoutElse,
     #[error("the model tests `{0}` for NULL")]
     TestedForNull(Name),
     #[error("the not_null test of `{0}` tolerates failures")]

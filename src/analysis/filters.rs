@@ -269,6 +269,12 @@ impl Subject<'_> {
                 .columns
                 .first()
                 .filter(|_| part.columns.len() == 1 && matches!(condition.clause, Clause::Where | Clause::On(_)))?;
+            // Leaving out rows without a key must not change the groups of the others.
+            let names: Vec<Name> = flow.output_origins(column).into_iter().flat_map(|origin| origin.names).collect();
+            let is_in_groups = |crossing: &Crossing| {
+                crossing.kind == CrossingKind::KeepLatest || names.iter().any(|name| crossing.names.contains(name))
+            };
+            reach.crossings.iter().all(is_in_groups).then_some(())?;
             let along = |path: &Vec<_>| {
                 flow.spell(
                     node,
@@ -366,9 +372,7 @@ impl Subject<'_> {
             stores_clock: stored.iter().all(|origin| matches!(origin.leaf, Leaf::Expr(..)))
                 && flow.is_run_stamp(&stored),
             stores_future: stored.iter().any(|origin| match origin.leaf {
-                Leaf::Expr(expr, _) => {
-                    !stores_subject && expr.find(&mut |part| flow.moves_ahead(part).then_some(())).is_some()
-                }
+                Leaf::Expr(expr, _) => expr.find(&mut |part| flow.moves_ahead(part).then_some(())).is_some(),
                 _ => false,
             }),
             stores_subject,
@@ -445,7 +449,11 @@ fn partial(
         (_, CrossingKind::KeepLatest | CrossingKind::Ranking) => false,
         // A column named as a date is taken to hold whole days.
         (Some(unit), _) => {
-            !comparisons.iter().all(|test| test.is_aligned(unit) || unit == Unit::Day && is_named_as_date(flow, test))
+            let is_whole =
+                |test: &Comparison| test.is_aligned(unit) || unit == Unit::Day && is_named_as_date(flow, test);
+            // A lookback takes in all that an alternative without one lets through.
+            let looks_back = comparisons.iter().any(|test| test.bound.looks_back());
+            !comparisons.iter().filter(|test| test.bound.looks_back() || !looks_back).all(is_whole)
         }
         _ if crossing.names.iter().any(|name| naming::is_period(name) || naming::is_transaction(name)) => false,
         (None, CrossingKind::Replacement) => !comparisons.iter().any(|test| test.is_on_arrival),
@@ -455,7 +463,12 @@ fn partial(
                 .iter()
                 .any(|origin| origin.names.iter().any(|name| crossing.names.contains(name)))
         }),
-        (None, CrossingKind::Window) => true,
+        (None, CrossingKind::Window) => flow
+            .columns(flow.root)
+            .named
+            .iter()
+            .flat_map(|(name, _)| flow.output_origins(name))
+            .any(|origin| matches!(origin.leaf, Leaf::Expr(expr, _) if expr.span.contains(crossing.span))),
     };
     let mut existing =
         reach.crossings.iter().filter(|crossing| crossing.is_direct && !is_planned(flow, crossing, sink));

@@ -300,3 +300,17 @@ pub fn is_entity(column: &Name) -> bool {
     };
     column.ends_with("id") || column.words().next_back().is_some_and(is_last)
 }
+
+/// A number that grows with each change to a row.
+pub fn is_version_counter(column: &Name) -> bool {
+    let mut words = column.words().filter(|word| {
+        !matches!(
+            *word,
+            "row" | "record" | "cdc" | "ab" | "sdc" | "kafka" | "change" | "commit" | "number" | "num" | "no" | "id"
+        )
+    });
+    matches!(
+        (words.next(), words.next()),
+        (Some("version" | "revision" | "lsn" | "scn" | "seq" | "sequence" | "offset" | "rowversion"), None)
+    )
+}

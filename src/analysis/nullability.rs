@@ -111,7 +111,8 @@ impl<'a> Flow<'a> {
             {
                 Some(of(&expr.args[0]))
             }
-            (Kind::Null | Kind::Cast { lenient: true, .. } | Kind::Case { has_else: false }, _) => nullable(),
+            (Kind::Case { has_else: false }, _) => Some(Fact::contradicted(Evidence::CaseWithoutElse).at(expr.span)),
+            (Kind::Null | Kind::Cast { lenient: true, .. }, _) => nullable(),
             (_, Some(name)) if name == "nullif" || name.starts_with("try") => nullable(),
             (Kind::IsNull { .. } | Kind::Exists | Kind::Interval(_), _)
             | (_, Some("count" | "count_if" | "countif" | "hash")) => never(),

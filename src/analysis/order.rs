@@ -48,7 +48,9 @@ impl Subject<'_> {
             let carriers = flow.candidates(test).into_iter().filter_map(|column| {
                 Some((flow.carries(&flow.through_maxima(flow.output_origins(&column.0)), &subject)?, column))
             });
-            carriers.min_by_key(|(unit, _)| *unit).map(|(_, column)| column)
+            // A day does not say which of that day's versions is the latest.
+            let is_exact = |unit: &super::Unit| !on_maximum || subject.iter().all(|origin| origin.unit.covers(*unit));
+            carriers.min_by_key(|(unit, _)| *unit).filter(|(unit, _)| is_exact(unit)).map(|(_, column)| column)
         };
         let is_key = |(name, _): &(Name, String)| key.iter().any(|part| part.column() == Some(name));
         let is_from_source = |name: &Name| {
@@ -80,7 +82,7 @@ impl Subject<'_> {
             a == b
                 || ours.len() == theirs.len() && ours.iter().zip(&theirs).all(|(x, y)| x.is(&[], y) && x.unit == y.unit)
         };
-        let (columns, basis) = match (carrier(true), version) {
+        let (mut columns, basis) = match (carrier(true), version) {
             // Versions that share the watermark, as when it is in the key or is a time of creation.
             (Some(watermark), Some(version))
                 if !is_same(&watermark.0, &version.0)
@@ -100,6 +102,12 @@ impl Subject<'_> {
                 None => (Vec::new(), Basis::Nothing),
             },
         };
+        // Changes in one transaction share a time, and a counter tells them apart.
+        let is_counter = |(name, _): &(Name, String)| {
+            naming::is_version_counter(name) && is_from_source(name) && columns.iter().all(|(used, _)| used != name)
+        };
+        let counter = named().find(is_counter).filter(|_| basis != Basis::Nothing);
+        columns.extend(counter);
         VersionOrder { columns, basis }
     }
 }

@@ -87,6 +87,13 @@ impl<'a> Flow<'a> {
             (_, Some((Step::Trunc { .. }, operand)), "trunc") => return of(operand),
             (_, Some((Step::Convert, _)), _) => Type::Timestamp,
             (_, Some(_), _) => Type::Time,
+            (.., name)
+                if name.ends_with("_trunc")
+                    || name.starts_with("tostartof")
+                    || matches!(name, "time_slice" | "time_bucket" | "date_bin") =>
+            {
+                Type::Time
+            }
             (Kind::Case { .. }, ..) => {
                 return expr
                     .args

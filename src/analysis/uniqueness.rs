@@ -4,7 +4,7 @@ use super::columns::{Definition, Slot, Value};
 use super::evidence::Evidence;
 use super::flow::{Flow, NodeId, Rows, conditions};
 use super::known::Known;
-use super::lineage::Leaf;
+use super::lineage::{Leaf, Origin};
 use super::{functions, naming};
 use crate::model::{Config, Relation};
 use crate::project::Declared;
@@ -183,7 +183,8 @@ impl<'a> Flow<'a> {
             .filter(|expr| functions::is_row_number(expr))
             .filter_map(Expr::window)
             .map(|window| &window.partition[..]);
-        let mut other_ranking = None;
+        let mut other_ranking =
+            self.several_places(node, select).map(|span| Uniqueness::Finer(Evidence::KeepsSeveral(self.quote(span))));
         for partition in rankings.chain(Some(&select.distinct_on[..]).filter(|terms| !terms.is_empty())) {
             match partition.iter().find(|term| !known.has(&self.bind(node, term))) {
                 None => return Uniqueness::Unique(Vouched::Built, Evidence::RankedByKey),
@@ -217,6 +218,28 @@ impl<'a> Flow<'a> {
             }
             (found, other_ranking) => other_ranking.unwrap_or(found),
         }
+    }
+
+    /// A condition on a ranking that keeps more than its first row.
+    fn several_places(&self, node: NodeId, select: &'a Select) -> Option<crate::sql::Span> {
+        let is_ranking = |operand: &'a Expr| {
+            let is_ranked = |origin: &Origin| matches!(origin.leaf, Leaf::Expr(expr, _) if functions::is_ranking(expr));
+            functions::is_ranking(operand.bare())
+                || operand.column().is_some() && self.origins(node, &self.bind(node, operand)).iter().any(is_ranked)
+        };
+        let compares_ranking = |part: &'a Expr| {
+            let has_number = part
+                .args
+                .iter()
+                .any(|operand| operand.any(|inner| matches!(inner.kind, Kind::Number)) && operand.window().is_none());
+            (matches!(part.kind, Kind::Binary(_) | Kind::In | Kind::Between)
+                && has_number
+                && part.args.iter().any(is_ranking))
+            .then_some(())
+        };
+        let mut all = select.filter.iter().chain(&select.qualify).flat_map(Expr::conjuncts);
+        all.find(|condition| self.first_place(condition).is_none() && condition.find(&mut &compares_ranking).is_some())
+            .map(|condition| condition.span)
     }
 
     fn grouped_uniqueness(&self, node: NodeId, select: &'a Select, known: &Known<'a, '_>) -> Option<Uniqueness> {
@@ -349,13 +372,35 @@ impl<'a> Flow<'a> {
     }
 
     /// The literal that each branch below has in a column, if they all have one and some differ.
-    pub fn tags(&self, origins: &[super::lineage::Origin<'a>]) -> Option<Vec<&'a str>> {
-        let literal = |origin: &super::lineage::Origin<'a>| match origin.leaf {
+    pub fn tags(&self, origins: &[Origin<'a>]) -> Option<Vec<&'a str>> {
+        let literal = |origin: &Origin<'a>| match origin.leaf {
             Leaf::Expr(expr, _) if functions::is_literal(expr) => Some(expr.span.of(self.text)),
             _ => None,
         };
         let tags: Vec<&str> = origins.iter().map(literal).collect::<Option<_>>()?;
         tags.iter().any(|tag| *tag != tags[0]).then_some(tags)
+    }
+
+    /// Whether two branches take the key from one stored column and this column from different things, as the two
+    /// legs of a transfer do.
+    fn splits_rows(&self, node: NodeId, key: &[Slot], column: &Name) -> bool {
+        let Some(Slot::Name(key)) = key.first() else { return false };
+        let stored = |origin: &Origin<'a>| match (&origin.leaf, &self.nodes[origin.node].rows) {
+            (Leaf::Column(name), Rows::Table(relation)) => Some((relation.clone(), name.clone())),
+            _ => None,
+        };
+        let keys: Vec<_> = self.slot_origins(node, key).iter().map(stored).collect();
+        let twins: Vec<(usize, usize)> = (0..keys.len())
+            .filter_map(|later| {
+                Some((keys[..later].iter().position(|first| first.is_some() && *first == keys[later])?, later))
+            })
+            .collect();
+        let values = if twins.is_empty() { Vec::new() } else { self.slot_origins(node, column) };
+        let differ = |a: &Origin<'a>, b: &Origin<'a>| match (&a.leaf, &b.leaf) {
+            (Leaf::Expr(_, a), Leaf::Expr(_, b)) => a != b,
+            _ => stored(a) != stored(b),
+        };
+        values.len() == keys.len() && twins.iter().any(|(first, later)| differ(&values[*first], &values[*later]))
     }
 
     fn set_uniqueness(&self, node: NodeId, set: &Set, branches: &[NodeId], slots: &[Slot]) -> Uniqueness {
@@ -394,7 +439,13 @@ impl<'a> Flow<'a> {
             Some(false) => each.and(Uniqueness::Unknown),
             None => match columns.named.iter().find(|(name, _)| tags_in(name).is_some()) {
                 Some((tag, _)) => Uniqueness::Finer(Evidence::TaggedUnion(tag.clone())),
-                None => each.and(Uniqueness::Unknown),
+                None => {
+                    match columns.named.iter().find(|(name, _)| !is_asked(name) && self.splits_rows(node, slots, name))
+                    {
+                        Some((column, _)) => Uniqueness::Finer(Evidence::TaggedUnion(column.clone())),
+                        None => each.and(Uniqueness::Unknown),
+                    }
+                }
             },
         }
     }

@@ -54,7 +54,20 @@ impl Editor<'_> {
                 }
             };
             match skip {
-                Skip::Version(column) => tests.push(format!("{loaded}.{column} >= {table}.{column}")),
+                Skip::Version(column) => {
+                    tests.push(match facts.order.columns.iter().find(|(_, written)| written != column) {
+                        Some((_, next)) => {
+                            let values = [
+                                ("loaded", keep(loaded)),
+                                ("table", keep(table)),
+                                ("time", keep(column)),
+                                ("next", keep(next)),
+                            ];
+                            writer.template("missing-lookback/not_older", &values)
+                        }
+                        None => format!("{loaded}.{column} >= {table}.{column}"),
+                    })
+                }
                 Skip::Content(columns) => {
                     for column in columns {
                         let written = self.column_text(column)?;

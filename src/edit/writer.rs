@@ -18,6 +18,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let files = templates! {
         "missing-dedup/ranking" "missing-dedup/first" "missing-dedup/with_ties" "missing-dedup/select"
         "missing-lookback/reread" "missing-lookback/from_this" "missing-lookback/zero_safe" "missing-lookback/not_loaded"
+        "missing-lookback/not_older"
         "partial-aggregate/entities" "empty-target/floor" "empty-target/not_exists"
     };
     for (name, text) in files {

@@ -25,6 +25,7 @@ pub enum Cause {
     SharedMacro,
     Placement,
     Condition,
+    OtherWarehouses,
     OtherRule,
     ByHand,
     Bug,
@@ -125,6 +126,9 @@ impl Cause {
                 "the fix is not safe under every outcome of a Jinja condition",
                 "check that branch, then pass --unsafe-fixes or make the change by hand",
             ],
+            Self::OtherWarehouses => {
+                ["", "the model seems to run on several warehouses", "list them all in --warehouse"]
+            }
             Self::OtherRule => ["the fix needs another rule's fix", "", "turn that rule on"],
             Self::ByHand => {
                 ["the remedy is a decision for the model's owner", "", "`dbt-idem check` gives the remedy for each"]

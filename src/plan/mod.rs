@@ -104,13 +104,24 @@ pub fn has_findings(context: Context) -> bool {
 /// `refused` are rewrites whose edit could not be made, and why.
 pub fn plan(context: Context, allow_unsafe: bool, refused: &[(Part, Hold)]) -> Plan {
     let facts = context.facts;
-    let mut planner = Planner { rules: context.rules, allow_unsafe, refused, findings: Vec::new() };
+    let mut refused = refused.to_vec();
+    if context.warehouses.len() == 1 && context.source.contains("target.type") {
+        let hold = Hold::doubt(
+            Cause::OtherWarehouses,
+            "it branches on `target.type`, and the edit is written for one warehouse",
+        );
+        refused.extend([Part::Dedup, Part::Widen].map(|part| (part, hold.clone())));
+    }
+    let mut planner = Planner { rules: context.rules, allow_unsafe, refused: &refused, findings: Vec::new() };
     let mut rewrites = Rewrites::default();
 
     if let Some((finding, dedup, obstacles)) = rules::missing_dedup(context) {
         rewrites.dedup = planner.settle(Part::Dedup, vec![finding], obstacles).then_some(dedup);
     }
-    let has_one_row_a_key = facts.unique.incremental.is_some() || rewrites.dedup.is_some() || facts.is_watched();
+    let has_one_row_a_key = facts.unique.incremental.is_some()
+        || rewrites.dedup.is_some()
+        || facts.is_watched()
+        || context.engine_merges_rows();
     let without_dedup = (!has_one_row_a_key).then(|| planner.without_dedup());
 
     let widened: Vec<Finding> = WIDENED.iter().filter_map(|rule| rule(context)).collect();

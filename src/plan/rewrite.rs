@@ -157,6 +157,16 @@ pub(super) fn obstacles_to_widening(context: Context) -> Obstacles {
     }
     obstacles.require(Cause::CutsGroups, &facts.window);
     obstacles.require(Cause::Stamped, &facts.reread);
+    let is_stamped =
+        |column: &&Name| facts.output.incremental.column(column).is_some_and(|column| column.volatility.changes());
+    if let Some(column) =
+        facts.key.iter().flat_map(|part| &part.columns).find(is_stamped).filter(|_| facts.strategy.uses_key())
+    {
+        obstacles.block(Hold::sure(
+            Cause::Appends,
+            format!("`{column}` is in the key and changes with the run, so a re-read row has no copy to replace"),
+        ));
+    }
     for filter in &facts.filters {
         // An assertion can vouch for the groups where no alignment is known, and the filter is then only widened.
         let is_costly = |entity: &&crate::analysis::Entity| {

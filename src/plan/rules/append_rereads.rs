@@ -5,14 +5,11 @@ use crate::model::Strategy;
 use crate::plan::{Anchor, Context, Finding, Rule};
 
 pub fn append_rereads(context: Context) -> Option<Finding> {
-    let (facts, config) = (context.facts, context.subject.config);
-    // These remove the copies, or leave them out, in their own way.
-    let merges_later =
-        ["Replacing", "Collapsing", "Aggregating"].iter().any(|engine| config.text("engine").contains(engine));
+    let facts = context.facts;
     let is_asserted = !facts.replaces.is_contradicted();
     if facts.strategy != Strategy::Append
         || is_asserted
-        || merges_later
+        || context.engine_merges_rows()
         || facts.own_use.is_some()
         || facts.side_effect.is_some()
     {

@@ -35,6 +35,12 @@ pub fn empty_target(context: Context) -> Option<(Finding, EmptyGuard, Obstacles)
             obstacles.require(cause, &crate::analysis::Fact::unknown(fact.evidence.clone()));
         }
     }
+    if let Some(other) = facts.filters.iter().find(|filter| !filter.has_watermark()) {
+        obstacles.add(Hold::doubt(
+            Cause::ModesDiffer,
+            format!("`{}` would let only recent rows fill the table", context.quote(other.span)),
+        ));
+    }
     // Where rows are not replaced, a NULL maximum must mean an empty table, or the guard would load them all again.
     let takes_floor = |test: &Comparison| {
         test.is_time.is_proved()

@@ -13,7 +13,9 @@ const FEW_WITHOUT_CTE: usize = 20;
 pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     let facts = context.facts;
     let in_one_mode = facts.unique.full.is_some() != facts.unique.incremental.is_some();
-    let is_watched = facts.is_watched() && !in_one_mode;
+    // A join to the model's own rows is taken to be on its key.
+    let only_joins_itself = facts.unique.full.is_some() && facts.own_use.is_some();
+    let is_watched = facts.is_watched() && !in_one_mode || only_joins_itself || context.engine_merges_rows();
     // Other columns in a test or a GROUP BY may well depend on the key. That rules out a dedup, and shows no defect.
     let is_plainly_finer =
         matches!(facts.grain.evidence, Evidence::FansOut(_) | Evidence::TaggedUnion(_) | Evidence::KeyIsPeriod(_));
@@ -31,9 +33,6 @@ pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     }
     let key = context.key();
     let message = match (&facts.unique.full, &facts.unique.incremental) {
-        _ if facts.grain.is_contradicted() => {
-            format!("several rows can share `{key}`: a full refresh keeps them all, and a merge fails or keeps one")
-        }
         (Some(_), _) => {
             format!("only a full refresh keeps one row of each `{key}`; an incremental run can load several")
         }

@@ -1,5 +1,6 @@
 //! The filter starts at the table's maximum, so late rows are never loaded.
 
+use crate::analysis::Unit;
 use crate::model::Strategy;
 use crate::plan::{Anchor, Context, Finding, Rule};
 
@@ -16,8 +17,13 @@ pub fn missing_lookback(context: Context) -> Option<Finding> {
     };
     let test = filter.maxima().next()?;
     let (subject, stored) = (context.quote(test.subject), &test.bound.max()?.stored_text);
+    let unit = test.bound.alignment(Unit::Instant);
     let message = match (filter.looks_back(), test.is_strict) {
         (true, _) => format!("the lookback on `{subject}` is shorter than the {} asked for", context.window(filter)),
+        _ if unit > Unit::Day => format!(
+            "a row that arrives late for an earlier {} than that of the table's greatest `{stored}` is never loaded",
+            unit.name()
+        ),
         (_, true) => {
             format!("a row that arrives with `{subject}` at or before the table's greatest `{stored}` is never loaded")
         }

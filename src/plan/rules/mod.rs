@@ -35,6 +35,13 @@ impl Context<'_> {
         shorten(span.of(self.sql))
     }
 
+    /// A ClickHouse table engine that merges the rows of a key by itself.
+    pub(super) fn engine_merges_rows(&self) -> bool {
+        ["Replacing", "Collapsing", "Aggregating"]
+            .iter()
+            .any(|engine| self.subject.config.text("engine").contains(engine))
+    }
+
     /// The key, for a message.
     fn key(&self) -> String {
         shorten(&self.subject.config.unique_key().join(", "))

@@ -1,6 +1,7 @@
 //! A part of a composite key can be NULL, which never matches its copy.
 
 use crate::analysis::Verdict;
+use crate::model::{Hook, Placeholder, hooks};
 use crate::plan::{Anchor, Cause, Context, Finding, Hold, Obstacles, Rule, Surrogate};
 use crate::project::{DbtUtils, Globals, Spelling, yaml};
 use crate::source::has_word;
@@ -19,6 +20,10 @@ fn prunes(context: Context, part: usize) -> bool {
 pub fn nullable_part(context: Context, with_lookback: bool) -> Option<usize> {
     let (facts, never_null) = (context.facts, &context.facts.never_null.incremental);
     if never_null.len() < 2 || !facts.replaces.is_proved() || facts.matches_nulls {
+        return None;
+    }
+    // Where each run re-reads a window, a NULL would have failed the test by now.
+    if facts.has_uniqueness_test && facts.is_restricted && facts.watermarks().next().is_none() {
         return None;
     }
     let has_surrogate =
@@ -56,13 +61,6 @@ pub fn nullable_key(context: Context, with_lookback: bool) -> Option<(Finding, S
     obstacles.require(Cause::NotGrain, &facts.grain);
     if fact.verdict == Verdict::Unknown && !with_lookback && facts.is_restricted {
         obstacles.add(Hold::doubt(Cause::Costly, "a new key rewrites the whole table, and nothing speaks for a NULL"));
-    }
-    // Where each run re-reads a window of the clock, a NULL would have failed the test by now.
-    if facts.has_uniqueness_test && facts.is_restricted && facts.watermarks().next().is_none() {
-        obstacles.add(Hold::doubt(
-            Cause::Costly,
-            "a new key rewrites the whole table, and the uniqueness test would show a NULL that is read again",
-        ));
     }
     if facts.reads_own_key {
         obstacles.block(Hold::sure(Cause::NewColumn, "the model reads its own `unique_key`"));
@@ -109,6 +107,10 @@ fn new_column(context: Context, surrogate: &mut Surrogate, obstacles: &mut Obsta
         || facts.side_effect.as_ref().is_some_and(|fact| fact.is_contradicted())
     {
         return block(Cause::NewColumn, &"the model or a hook reads or writes the table's own rows");
+    }
+    let copies_rows = |hook: &Hook| matches!(hook, Hook::Sql(text) if text.replace("(*)", "").contains('*') && Placeholder::all_in(text).any(|hole| hole == Placeholder::This));
+    if hooks(model, context.subject.config).iter().any(copies_rows) {
+        return block(Cause::NewColumn, &"a hook reads the table's columns with a star");
     }
     if Globals::new(&project.variables, &project.packages, 0)
         .variable("surrogate_key_treat_nulls_as_empty_strings")

@@ -7,7 +7,7 @@ use super::flow::{Flow, NodeId};
 use super::groups::{Crossing, CrossingKind, Cut, Reach, Sink};
 use super::lineage::{Leaf, Origin};
 use super::modes::Clause;
-use super::time::Unit;
+use super::time::{Step, Unit};
 use super::types::{Type, Typed};
 use super::watermark::{Base, Bound};
 use super::{KeyPart, Subject, functions, naming};
@@ -53,6 +53,8 @@ pub struct Comparison {
     pub stores_clock: bool,
     /// The stored column lies ahead of the rows, as the end of a period does.
     pub stores_future: bool,
+    /// The subject is a period whose starts are not known, such as a week moved to begin on Sunday.
+    pub is_on_odd_period: bool,
     /// The stored column holds the subject's values.
     pub stores_subject: bool,
     /// An output column with just the subject's values, and its name as written.
@@ -354,6 +356,8 @@ impl Subject<'_> {
             let origins = flow.output_origins(name);
             flow.carries(&origins, subject).is_some_and(|found| subject.iter().all(|subject| subject.unit == found))
         };
+        let is_period = |part| matches!(flow.time_step(part), Some((Step::Trunc { unit, .. }, _)) if unit > Unit::Day);
+        let is_odd_period = |origin: &Origin<'a>| matches!(origin.leaf, Leaf::Expr(expr, _) if expr.find(&mut |part| is_period(part).then_some(())).is_some());
         let is_on_upstream_run = max.is_some() && flow.is_run_stamp(subject);
         Comparison {
             span: test.span,
@@ -375,6 +379,7 @@ impl Subject<'_> {
                 Leaf::Expr(expr, _) => expr.find(&mut |part| flow.moves_ahead(part).then_some(())).is_some(),
                 _ => false,
             }),
+            is_on_odd_period: max.is_some() && subject.iter().any(is_odd_period),
             stores_subject,
             in_output: max.and_then(|_| flow.candidates(test).into_iter().find(is_exact)),
         }

@@ -96,10 +96,11 @@ impl<'a> Flow<'a> {
                 }
             },
             Value::Expr(expr) => match self.carried(expr) {
-                Some((unit, inner)) => {
+                // The month of a week's start is not the month of the time itself.
+                Some((unit, inner)) if so_far.unit.covers(unit) || unit.covers(so_far.unit) => {
                     self.trace_value(&self.bind(node, inner), Origin { unit: so_far.unit.max(unit), ..so_far }, found)
                 }
-                None => {
+                _ => {
                     let signature = if functions::is_literal(expr) {
                         expr.span.of(self.text).to_owned()
                     } else {

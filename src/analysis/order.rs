@@ -75,8 +75,10 @@ impl Subject<'_> {
         let rank = |name: &Name| {
             naming::version_rank(name, has_joins).map(|rank| (rank, naming::version_rank(name, true).is_none()))
         };
-        let version =
-            named().filter(|(name, _)| rank(name).is_some() && is_from_source(name)).min_by_key(|(name, _)| rank(name));
+        let is_whole = |name: &Name| flow.output_origins(name).iter().all(|origin| origin.unit <= super::Unit::Second);
+        let version = named()
+            .filter(|(name, _)| rank(name).is_some() && is_from_source(name) && is_whole(name))
+            .min_by_key(|(name, _)| rank(name));
         let is_same = |a: &Name, b: &Name| {
             let (ours, theirs) = (flow.output_origins(a), flow.output_origins(b));
             a == b

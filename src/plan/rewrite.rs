@@ -189,6 +189,12 @@ pub(super) fn obstacles_to_widening(context: Context) -> Obstacles {
             ));
         }
         for test in &filter.comparisons {
+            if test.is_on_odd_period {
+                obstacles.block(Hold::sure(
+                    Cause::CutsGroups,
+                    "the filter is on a shifted period, and a window could not be made to start with one",
+                ));
+            }
             if test.stores_future {
                 obstacles.block(Hold::sure(
                     Cause::Placement,

@@ -147,7 +147,7 @@ pub enum Evidence {
     CaseWithoutElse,
     #[error("the model tests `{0}` for NULL")]
     TestedForNull(Name),
-    #[error("the not_null test of `{0}` tolerates failures")]
+    #[error("the not_null test of `{0}` lets some NULLs pass")]
     LenientNotNull(Name),
     #[error("the key's other parts have not_null tests, and `{0}` has none")]
     OnlyUntestedPart(Name),

@@ -32,12 +32,13 @@ mod uniqueness;
 mod upstream;
 mod volatility;
 mod watermark;
+mod whole_groups;
 mod window;
 
 pub use downstream::Breakage;
 pub use evidence::{Evidence, Fact, Verdict};
 pub use facts::Facts;
-pub use filters::{Comparison, Entity, Filter, Ties};
+pub use filters::{Comparison, Filter};
 pub use flow::shorten;
 pub use groups::CrossingKind;
 pub use inputs::{InputColumn, is_arrival_time};
@@ -52,6 +53,7 @@ pub use uniqueness::Vouched;
 pub use upstream::Upstream;
 pub use volatility::Volatility;
 pub use watermark::{Base, Bound, Max, Place};
+pub use whole_groups::{Entity, Ties};
 
 use crate::model::{Config, Model};
 use crate::project::{Declared, ModelSettings};

@@ -20,7 +20,7 @@ pub struct Declared {
     /// Sets of columns that a test or a constraint holds unique.
     pub unique: Vec<Vec<Name>>,
     pub not_null: Vec<Name>,
-    /// Columns whose `not_null` test tolerates failures.
+    /// Columns whose `not_null` test tolerates failures, or covers only some rows.
     pub maybe_null: Vec<Name>,
     pub loaded_at_field: Option<String>,
 }

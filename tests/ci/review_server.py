@@ -6,11 +6,10 @@ They take their hunks from `git diff`, and refuse what the vendors' documentatio
 import itertools
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 from checkout import git
+from loopback import Server
 from markdown_it import MarkdownIt
 
 TOKEN = "t0ken-of-the-test"
@@ -27,7 +26,7 @@ def demand(condition, status, message):
         raise Refused(status, message)
 
 
-class Forge:
+class Forge(Server):
     """Pull request 7, from the branch `change` into `main`. A comment on lines has a `path`; a reply has a `parent`."""
 
     def __init__(self, checkout):
@@ -35,31 +34,11 @@ class Forge:
         self.is_read_only = False
         self.too_large = set()
         self.fails_after_write = False
-        forge = self
+        super().__init__()
 
-        class Handler(BaseHTTPRequestHandler):
-            def answer(self):
-                status, body, link = forge.handle(self)
-                data = b"" if body is None else json.dumps(body).encode()
-                self.send_response(status)
-                self.send_header("Content-Length", str(len(data)))
-                if link:
-                    self.send_header("Link", link)
-                self.end_headers()
-                self.wfile.write(data)
-
-            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
-
-            def log_message(self, *_):
-                pass
-
-        self.server = HTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
-
-    def close(self):
-        self.server.shutdown()
-        self.server.server_close()
+    def respond(self, request):
+        status, body, link = self.handle(request)
+        return status, {"Link": link} if link else {}, b"" if body is None else json.dumps(body).encode()
 
     def handle(self, request):
         url, method = urlsplit(request.path), request.command

@@ -7,14 +7,13 @@ import functools
 import json
 import os
 import re
-import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jsonschema
 from ci.checkout import git
+from loopback import Server
 
 TOKEN = "t0ken-of-the-test"
 
@@ -38,38 +37,17 @@ class Pull:
     is_from_fork: bool = False
 
 
-class Forge:
+class Forge(Server):
     """`faults` holds (method, answer, whether the request is carried out first), for the next requests."""
 
     def __init__(self, origin):
         self.origin, self.pulls, self.requests, self.faults, self.violations = origin, [], [], [], []
         self.page_size = 100
-        forge = self
+        super().__init__()
 
-        class Handler(BaseHTTPRequestHandler):
-            def answer(self):
-                answer = forge.handle(self)
-                if answer.status == 0:
-                    return  # The connection is dropped.
-                data = json.dumps(answer.body).encode()
-                self.send_response(answer.status)
-                for name, value in {**answer.headers, "Content-Length": len(data)}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(data)
-
-            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
-
-            def log_message(self, *_):
-                pass
-
-        self.server = HTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
-
-    def close(self):
-        self.server.shutdown()
-        self.server.server_close()
+    def respond(self, request):
+        answer = self.handle(request)
+        return None if answer.status == 0 else (answer.status, answer.headers, json.dumps(answer.body).encode())
 
     def add(self, *values, **named):
         self.pulls.append(Pull(len(self.pulls) + 1, *values, **named))

@@ -13,6 +13,8 @@ pub mod project;
 
 pub mod model;
 
+pub mod relational;
+
 pub mod analysis;
 
 pub mod plan;

@@ -24,6 +24,48 @@ impl Grade {
     }
 }
 
+/// Ordered from the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Ordinary runs give wrong rows.
+    Error,
+    /// Rows are wrong once one is repeated, late or changed, or a run is missed.
+    Warning,
+    /// It takes an unusual event, or nothing speaks for it.
+    Note,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
+/// What is known of a model as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// It has an error or a warning.
+    Defective,
+    /// A step could not be followed.
+    Undecided,
+    /// Every obligation is met. Notes may remain.
+    Idempotent,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Defective => "defective",
+            Self::Undecided => "undecided",
+            Self::Idempotent => "idempotent",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Anchor {
     /// In the incremental run's SQL.
@@ -36,6 +78,7 @@ pub enum Anchor {
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub rule: Rule,
+    pub severity: Severity,
     /// Names the harm.
     pub message: String,
     /// Names the remedy.
@@ -47,7 +90,7 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn new(rule: Rule, anchor: Anchor, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { rule, message: message.into(), help: help.into(), anchor, hold: None }
+        Self { rule, severity: rule.severity(), message: message.into(), help: help.into(), anchor, hold: None }
     }
 
     /// One for which the tool has no rewrite, for this reason.

@@ -10,7 +10,7 @@ mod rewrite;
 mod rule;
 mod rules;
 
-pub use finding::{Anchor, Finding, Grade};
+pub use finding::{Anchor, Finding, Grade, Severity, Verdict};
 pub use hold::{Cause, Hold, Obstacles};
 pub use rewrite::{Dedup, EmptyGuard, OuterGuard, Part, Rewrites, Skip, Surrogate, TieBreak, Widen};
 pub use rule::{Rule, RuleSet};

@@ -1,9 +1,10 @@
 //! The rules, by name.
 
+use super::Severity;
 use crate::error::{Error, Result};
 
 macro_rules! rules {
-    ($($variant:ident $name:literal)*) => {
+    ($($variant:ident $name:literal $severity:ident)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Rule { $($variant),* }
 
@@ -12,6 +13,11 @@ macro_rules! rules {
 
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
+            }
+
+            /// That of most of its findings.
+            pub fn severity(self) -> Severity {
+                match self { $(Self::$variant => Severity::$severity),* }
             }
 
             /// Its page, in Markdown.
@@ -23,18 +29,18 @@ macro_rules! rules {
 }
 
 rules! {
-    MissingDedup "missing-dedup"
-    MissingLookback "missing-lookback"
-    NullableKey "nullable-key"
-    EmptyTarget "empty-target"
-    AppendRereads "append-rereads"
-    IgnoredKey "ignored-key"
-    PartialAggregate "partial-aggregate"
-    PartialPartition "partial-partition"
-    NarrowPredicate "narrow-predicate"
-    VolatileKey "volatile-key"
-    ClockWatermark "clock-watermark"
-    UncalledIsIncremental "uncalled-is-incremental"
+    MissingDedup "missing-dedup" Warning
+    MissingLookback "missing-lookback" Warning
+    NullableKey "nullable-key" Error
+    EmptyTarget "empty-target" Note
+    AppendRereads "append-rereads" Error
+    IgnoredKey "ignored-key" Error
+    PartialAggregate "partial-aggregate" Error
+    PartialPartition "partial-partition" Error
+    NarrowPredicate "narrow-predicate" Error
+    VolatileKey "volatile-key" Error
+    ClockWatermark "clock-watermark" Warning
+    UncalledIsIncremental "uncalled-is-incremental" Error
 }
 
 impl Rule {

@@ -8,7 +8,7 @@ use crate::edit::{Edit, FileEdits, apply};
 use crate::error::Result;
 use crate::jinja::Template;
 use crate::model::{Model, Placeholder};
-use crate::plan::{Cause, Finding, Grade, Rule, RuleSet, uncalled_is_incremental};
+use crate::plan::{Cause, Finding, Grade, Rule, RuleSet, Severity, Verdict, uncalled_is_incremental};
 use crate::project::ModelId;
 use crate::source::{SourceFile, SourceRange};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -53,6 +53,8 @@ impl Run<'_> {
             strategy: None,
             unique_key: Vec::new(),
             unanalysed: None,
+            verdict: Verdict::Undecided,
+            open: None,
             findings: Vec::new(),
             bad_suppressions: Vec::new(),
             fix: None,
@@ -114,6 +116,9 @@ impl Run<'_> {
             });
         }
         report.findings.sort_by_key(|finding| (finding.range.start, finding.rule));
+        if report.findings.iter().any(|finding| finding.severity != Severity::Note) {
+            report.verdict = Verdict::Defective;
+        }
 
         let (mut fix, mut solution) = (Fix::default(), round.solution);
         let mut edits = solution.edits.model.clone();
@@ -253,6 +258,6 @@ impl Run<'_> {
 }
 
 fn reported(finding: Finding, range: SourceRange) -> Reported {
-    let Finding { rule, message, help, hold, .. } = finding;
-    Reported { rule, message, help, range, grade: Grade::None, hold, is_fixed: false }
+    let Finding { rule, severity, message, help, hold, .. } = finding;
+    Reported { rule, severity, message, help, range, grade: Grade::None, hold, is_fixed: false }
 }

@@ -20,7 +20,7 @@ pub use affected::{Changed, ChangedFile};
 pub use baseline::{Baseline, NOT_ANALYSED};
 pub use changes::{Change, changes};
 pub use evidence::{Explanation, FactLine};
-pub use outcome::{Fix, ModelReport, Report, Reported, Unanalysed};
+pub use outcome::{Fix, ModelReport, OpenStep, Report, Reported, Unanalysed};
 pub use replacement::Replacement;
 pub use suppressions::BadSuppression;
 pub use ties::tie;

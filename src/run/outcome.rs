@@ -3,7 +3,7 @@
 use super::Explanation;
 use crate::edit::FileEdits;
 use crate::jinja::FileId;
-use crate::plan::{Cause, Grade, Hold, Rule};
+use crate::plan::{Cause, Grade, Hold, Rule, Severity, Verdict};
 use crate::project::{Lookback, ModelId};
 use crate::source::{SourceFile, SourceRange};
 use std::path::PathBuf;
@@ -33,6 +33,10 @@ pub struct ModelReport {
     pub strategy: Option<String>,
     pub unique_key: Vec<String>,
     pub unanalysed: Option<Unanalysed>,
+    /// It stays as it is when a baseline hides findings.
+    pub verdict: Verdict,
+    /// The first step that could not be followed. An undecided model has one, unless it is not analysed.
+    pub open: Option<OpenStep>,
     pub findings: Vec<Reported>,
     pub bad_suppressions: Vec<super::BadSuppression>,
     /// What `fix` writes, with the options of this run.
@@ -48,8 +52,19 @@ pub struct Unanalysed {
 }
 
 #[derive(Clone, Debug)]
+pub struct OpenStep {
+    /// What could not be followed.
+    pub reason: String,
+    /// What would settle it.
+    pub help: String,
+    /// In the model's file.
+    pub range: SourceRange,
+}
+
+#[derive(Clone, Debug)]
 pub struct Reported {
     pub rule: Rule,
+    pub severity: Severity,
     /// Names the harm.
     pub message: String,
     /// Names the remedy.

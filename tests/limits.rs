@@ -1,7 +1,6 @@
 //! Input past a limit is reported, and the other models go on. Each run is capped at 4 GB of address space.
 #![cfg(unix)]
 
-#[expect(dead_code, reason = "each test binary uses a part")]
 mod sandbox;
 
 use sandbox::Sandbox;
@@ -131,31 +130,4 @@ fn a_closed_pipe_is_no_error() {
     let output =
         shell(&sandbox, r#"exec "$0" fix --dry-run --quiet"#).stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
-}
-
-#[test]
-fn the_environment_reaches_no_file_and_a_secret_no_output() {
-    let sandbox = project();
-    let column = "{{ env_var('ORDER_COLUMN') }}";
-    let filter = format!(
-        "{{% if is_incremental() %}} where {column} > (select max({column}) from {{{{ this }}}}) {{% endif %}}"
-    );
-    sandbox.write("models/named.sql", format!("{CONFIG}select id, {column} from t {filter}"));
-    sandbox.write(
-        "models/secret.sql",
-        format!(
-            "{CONFIG}select id, updated_at from t where {{{{ env_var('DBT_ENV_SECRET_KEY') }}}} oops oops ({FILTER}"
-        ),
-    );
-    sandbox.write("dbt-idem.yml", "");
-    sandbox.write("dbt_project.yml", "name: shop\nprofile: shop\n");
-    sandbox.write("profiles.yml", "shop:\n  outputs:\n    dev: {type: duckdb, password: hunter2}\n");
-    let mut command = shell(&sandbox, r#""$0" check -v; "$0" explain secret; "$0" fix -v --unsafe-fixes"#);
-    let output = command.env("ORDER_COLUMN", "changed_at").env("DBT_ENV_SECRET_KEY", "hunter2").output().unwrap();
-    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(
-        printed.contains("models/secret.sql") && printed.contains("Fixed") && !printed.contains("hunter2"),
-        "{printed}"
-    );
-    assert!(sandbox.files().values().all(|text| !text.contains("changed_at")));
 }

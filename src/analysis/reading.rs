@@ -60,7 +60,7 @@ impl Evaluation {
                 format!("the macro `{name}`, which is not in the checkout, writes {what}; run `dbt deps`")
             }
             Placeholder::Environment(name) => {
-                format!("the environment variable `{name}`, which is not set, writes {what}")
+                format!("the environment variable `{name}` writes {what}")
             }
             _ => format!("`{}`, which only a run knows, writes {what}", super::shorten(span.of(&self.sql.string))),
         };

@@ -6,7 +6,7 @@ use crate::jinja::{FileId, Site, Template};
 use crate::model::Model;
 use crate::plan::{self, Cause, Context, Hold, Part, Plan};
 use crate::project::MacroFile;
-use crate::source::{SourceFile, has_word};
+use crate::source::SourceFile;
 use crate::sql::{self, Name, TokenKind};
 
 /// The model before the edit.
@@ -46,16 +46,9 @@ pub fn check(job: Job, edits: &Edits, before: &Before) -> Result<bool, Refusal> 
     if config.unique_key() != key {
         return Err((blamed, super::unplaced("a macro sets `unique_key` after the model does")));
     }
-    let written: String =
-        edits.model.iter().chain(edits.macros.iter().map(|(_, edit)| edit)).map(|edit| edit.text.as_str()).collect();
-    let mut values = job.readings.both().into_iter().flat_map(|reading| &reading.evaluation.environment_values);
-    if values.any(|value| {
-        value.chars().any(char::is_alphabetic)
-            && has_word(&written, value)
-            && !has_word(context.source, value)
-            && context.sql.contains(value.as_str())
-    }) {
-        return Err((blamed, super::unplaced("the edit would hold the value of an environment variable")));
+    let mut written = edits.model.iter().chain(edits.macros.iter().map(|(_, edit)| edit));
+    if written.any(|edit| crate::jinja::has_hole(&edit.text)) {
+        return Err((blamed, super::unplaced("the edit would need a value that only a run knows")));
     }
     let checker = Checker {
         job,

@@ -103,6 +103,7 @@ impl Export {
             let target = repository.git.find_blob(*id).map_err(io::Error::other)?;
             links.push((PathBuf::from(&*String::from_utf8_lossy(target.content())), self.place(name)?, name.clone()));
         }
+        let tracked = links.len();
         let projects = listing.files.iter().filter(|(name, _)| name.ends_with("dbt_project.yml"));
         let untracked = projects.flat_map(|(manifest, _)| self.untracked_beside(manifest));
         for name in listing.submodules.iter().cloned().chain(untracked) {
@@ -110,8 +111,17 @@ impl Export {
                 links.push((self.work_tree.join(&name), self.place(&name)?, name));
             }
         }
-        let missing = links.into_iter().filter(|(_, path, _)| path.symlink_metadata().is_err());
-        missing.map(|(target, path, name)| link(&target, &path).map(|()| name)).collect()
+        let missing = links.iter().filter(|(_, path, _)| path.symlink_metadata().is_err());
+        let made = missing.map(|(target, path, name)| link(target, path).map(|()| name.clone())).collect();
+        // A commit is a stranger's text, and its link could lead a message to quote any file of this machine.
+        let submodules = listing.submodules.iter().map(|name| self.work_tree.join(name));
+        let allowed: Vec<PathBuf> = submodules.chain([self.root.clone()]).collect();
+        for (_, path, name) in &links[..tracked] {
+            if path.canonicalize().is_ok_and(|real| !allowed.iter().any(|folder| real.starts_with(folder))) {
+                self.remove(name)?;
+            }
+        }
+        made
     }
 
     /// What a project may have in its folder and in those above it.

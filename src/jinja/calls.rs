@@ -45,6 +45,9 @@ impl<'t> Walker<'t, '_> {
                 if !matches!(name, "append" | "add") {
                     self.spend(operators::cost(&owner, &Value::None)?)?;
                 }
+                if let ("get", Some(key)) = (name, arguments.positional.first_mut()) {
+                    *key = self.key_in(&owner, key.clone());
+                }
                 let result = builtins::method(&owner, name, &arguments)?;
                 self.spend(operators::cost(&result, &Value::None)?)?;
                 return Ok(result);

@@ -47,7 +47,7 @@ impl<'t> Walker<'t, '_> {
                 (owner @ Value::Object(_), Value::Text(name)) => self.attribute(&owner, &name.string),
                 (owner, key) => {
                     self.spend(operators::cost(&owner, &key)?)?;
-                    operators::item(&owner, &key)
+                    operators::item(&owner, &self.key_in(&owner, key))
                 }
             },
             Expr::Slice(slice) => {
@@ -65,7 +65,7 @@ impl<'t> Walker<'t, '_> {
             Expr::BinOp(binary) if matches!(binary.op, BinOpKind::ScAnd | BinOpKind::ScOr) => self.logical(binary)?,
             Expr::BinOp(binary) => {
                 let (left, right) = (self.value(&binary.left)?, self.value(&binary.right)?);
-                let result = operators::binary(binary.op, &left, &right)?;
+                let result = self.binary(binary.op, &left, &right)?;
                 self.spend(operators::cost(&right, &left)? + operators::cost(&result, &Value::None)?)?;
                 result
             }
@@ -82,7 +82,7 @@ impl<'t> Walker<'t, '_> {
                         CompareOpKind::Gte => BinOpKind::Gte,
                         CompareOpKind::In | CompareOpKind::NotIn => BinOpKind::In,
                     };
-                    match operators::binary(operator, &left, &right)? {
+                    match self.binary(operator, &left, &right)? {
                         Value::Bool(holds) if holds == matches!(link.op, CompareOpKind::NotIn) => {
                             return Ok(Value::Bool(false));
                         }

@@ -16,6 +16,8 @@ pub trait Host<'t> {
     fn callee(&mut self, id: usize) -> Result<Callee<'t>, Error>;
     /// How many times a setting that can change from run to run has been read.
     fn settings_read(&self) -> usize;
+    /// The text of the unknown value with this label, if conditions may compare it. It is never printed.
+    fn unseal(&self, label: &str) -> Option<String>;
 }
 
 pub struct Callee<'t> {

@@ -56,7 +56,6 @@ impl<'p> Context<'p> {
             sites: outcome.sites,
             tested: outcome.tested,
             leaves_is_incremental_uncalled: self.uncalled > 0,
-            environment_values: self.globals.environment_values,
             ..self.seen
         }
     }
@@ -321,5 +320,9 @@ impl<'p> Host<'p> for Context<'p> {
 
     fn settings_read(&self) -> usize {
         self.globals.settings_read
+    }
+
+    fn unseal(&self, label: &str) -> Option<String> {
+        Host::<'p>::unseal(&self.globals, label)
     }
 }

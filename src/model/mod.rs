@@ -6,9 +6,10 @@ mod hooks;
 mod relation;
 mod select;
 
+pub use crate::jinja::readable;
 pub use config::{Config, Strategy};
 pub use hooks::{Hook, hooks};
-pub use relation::{Placeholder, Relation, readable};
+pub use relation::{Placeholder, Relation};
 pub use select::Selector;
 
 use crate::jinja::{self, FileId, Site, Template, Text};
@@ -52,7 +53,6 @@ pub struct Evaluation {
     pub asks_is_incremental: bool,
     /// It used `is_incremental` as a value.
     pub leaves_is_incremental_uncalled: bool,
-    pub environment_values: Vec<String>,
 }
 
 /// A model's config, and its full refresh if collecting the config gave that too.

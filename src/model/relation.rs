@@ -1,6 +1,6 @@
 //! What the holes in evaluated SQL stand for.
 
-use crate::jinja::{HOLE_END, HOLE_START, holes};
+use crate::jinja::{HOLE_END, HOLE_START, holes, readable};
 use crate::sql::Name;
 use std::fmt;
 
@@ -67,7 +67,7 @@ pub enum Placeholder<'l> {
     Random,
     /// What a macro that is not in the checkout gives. It can be any SQL.
     MissingMacro(&'l str),
-    /// An unset environment variable.
+    /// An environment variable, set or not: its value never becomes text.
     Environment(&'l str),
     /// A relation, a variable or something else that stays the same from run to run.
     Fixed,
@@ -86,24 +86,8 @@ impl<'l> Placeholder<'l> {
             "clock" => Self::Clock,
             "random" => Self::Random,
             "macro" => Self::MissingMacro(detail),
-            "env" => Self::Environment(detail),
+            "env" => Self::Environment(detail.split(':').next().unwrap_or(detail)),
             _ => Self::Fixed,
         }
     }
-}
-
-/// Evaluated SQL for a message, with each hole as the Jinja that it stands for.
-pub fn readable(text: &str) -> String {
-    let spell = |(place, piece): (usize, &str)| match piece.trim_start_matches('~').split_once(':') {
-        _ if place % 2 == 0 => piece.to_owned(),
-        Some(("this", _)) => "{{ this }}".to_owned(),
-        Some(("ref", name)) => format!("{{{{ ref('{name}') }}}}"),
-        Some(("source", name)) => format!("{{{{ source('{}') }}}}", name.replacen('.', "', '", 1)),
-        Some(("var", name)) => format!("{{{{ var('{name}') }}}}"),
-        Some(("env", name)) => format!("{{{{ env_var('{name}') }}}}"),
-        Some(("macro", name)) => format!("{{{{ {name}(...) }}}}"),
-        Some(("query", _)) => "{{ run_query(...) }}".to_owned(),
-        other => format!("{{{{ {} }}}}", other.map_or(piece, |(_, name)| name)),
-    };
-    text.split([HOLE_START, HOLE_END]).enumerate().map(spell).collect()
 }

@@ -65,7 +65,7 @@ fn profile_files(project: &Project) -> impl Iterator<Item = PathBuf> {
 
 /// Only `type` is read, and errors are dropped, since they could quote a secret.
 fn profile(project: &Project) -> Vec<String> {
-    let mut globals = Globals::new(&project.variables, &project.packages, 0);
+    let mut globals = Globals::new(&project.variables, &project.packages, 0).for_lookup();
     let name = globals.render_text(&project.root().manifest["profile"]);
     let Some(profile) = profile_files(project).find_map(|path| yaml::read(&path).ok()?.get(&name).cloned()) else {
         return Vec::new();

@@ -1,6 +1,6 @@
 //! What dbt gives to all Jinja, in YAML as well as in models: `var`, `env_var` and `target`.
 
-use super::{Package, yaml};
+use super::{Package, environment, yaml};
 use crate::jinja::{self, Arguments, Callee, Error, FileId, Host, Object, Template, Value};
 use serde_json::{Map, Value as Json};
 
@@ -16,8 +16,8 @@ pub struct Globals<'p> {
     pub settings_read: usize,
     /// A var was not set, and its default was used.
     pub took_a_default: bool,
-    /// The values that came from the environment.
-    pub environment_values: Vec<String>,
+    /// It evaluates a name that is only looked up, and so may read the environment as text.
+    is_lookup: bool,
     /// The first condition of each rendered string goes the less likely way.
     pub flips: bool,
     pub met_condition: bool,
@@ -33,11 +33,16 @@ impl<'p> Globals<'p> {
             adapter: None,
             settings_read: 0,
             took_a_default: false,
-            environment_values: Vec::new(),
+            is_lookup: false,
             flips: false,
             met_condition: false,
             depth: 0,
         }
+    }
+
+    /// For the name of a folder or a profile, which must never be shown.
+    pub(super) fn for_lookup(self) -> Self {
+        Self { is_lookup: true, ..self }
     }
 
     /// Evaluates the Jinja in each string. What cannot be evaluated becomes a hole.
@@ -80,17 +85,6 @@ impl<'p> Globals<'p> {
         };
         self.variables.get(name).or_else(|| scopes(0)).or_else(|| scopes(self.package))
     }
-
-    fn environment(&mut self, name: &str, default: Option<&Value>) -> Value {
-        match std::env::var(name) {
-            _ if name.starts_with("DBT_ENV_SECRET") => Value::unknown(&format!("env:{name}"), true),
-            Ok(value) => {
-                self.environment_values.push(value.clone());
-                Value::string(value)
-            }
-            Err(_) => default.cloned().unwrap_or_else(|| Value::unknown(&format!("env:{name}"), true)),
-        }
-    }
 }
 
 impl<'t> Host<'t> for Globals<'_> {
@@ -129,7 +123,10 @@ impl<'t> Host<'t> for Globals<'_> {
                 }
                 (None, None) => Value::unknown(&format!("var:{name}"), true),
             },
-            ("env_var", _) => self.environment(name, arguments.get(1, "default")),
+            ("env_var", _) => match environment::read(name).filter(|_| self.is_lookup) {
+                Some(text) => Value::string(text),
+                None => environment::sealed(name, arguments.get(1, "default")),
+            },
             ("target", _) => self.attribute(object, name),
             ("log" | "print", _) => Value::string(""),
             _ if matches!(first, Value::Unknown(_)) => first.clone(),
@@ -152,5 +149,9 @@ impl<'t> Host<'t> for Globals<'_> {
 
     fn settings_read(&self) -> usize {
         self.settings_read
+    }
+
+    fn unseal(&self, label: &str) -> Option<String> {
+        environment::unseal(label)
     }
 }

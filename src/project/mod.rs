@@ -7,6 +7,7 @@ mod contents;
 mod declared;
 mod detect;
 mod discover;
+mod environment;
 mod globals;
 mod macros;
 mod mentions;
@@ -111,21 +112,28 @@ impl Package {
         if !manifest.is_object() {
             return Err(Error::in_file(&path, "expected a mapping with the project's `name`"));
         }
-        let name = Globals::new(variables, &[], 0).render_text(&manifest["name"]);
+        // A name from the environment is no secret where the file has it too.
+        let unsealed = Globals::new(variables, &[], 0).for_lookup().render_text(&manifest["name"]);
+        let name = match ["models", "vars"].iter().any(|key| manifest[key].get(&unsealed).is_some()) {
+            true => unsealed,
+            false => crate::jinja::readable(&Globals::new(variables, &[], 0).render_text(&manifest["name"])),
+        };
         Ok(Self { name, root: root.to_owned(), manifest })
     }
 
     /// A folder that the manifest names, or dbt's default for it.
     fn folder(&self, key: &str, default: &str, variables: &Variables) -> PathBuf {
-        let named = Globals::new(variables, &[], 0).render_text(&self.manifest[key]);
-        self.root.join(if named.is_empty() { default } else { &named })
+        let named = Globals::new(variables, &[], 0).for_lookup().render_text(&self.manifest[key]);
+        Some(self.root.join(&named))
+            .filter(|path| !named.is_empty() && path.exists())
+            .unwrap_or(self.root.join(default))
     }
 
     fn folders(&self, Folders(key, old_key, default): Folders, variables: &Variables) -> Vec<PathBuf> {
         let Some(listed) = self.manifest.get(key).or(self.manifest.get(old_key)) else {
             return self.root.join(default).canonicalize().into_iter().collect();
         };
-        let rendered = Globals::new(variables, std::slice::from_ref(self), 0).render(listed);
+        let rendered = Globals::new(variables, std::slice::from_ref(self), 0).for_lookup().render(listed);
         yaml::strings(&rendered).into_iter().filter_map(|folder| self.root.join(folder).canonicalize().ok()).collect()
     }
 

@@ -46,7 +46,7 @@ impl Run<'_> {
                 return Err(Stop::NotIncremental);
             }
             Some(Placeholder::Environment(name)) => {
-                format!("its materialization comes from the environment variable `{name}`; set it")
+                format!("its materialization comes from the environment variable `{name}`; set it to one of dbt's own")
             }
             Some(Placeholder::MissingMacro(name)) => {
                 format!("its config may come from the macro `{name}`, which is not in the checkout; run `dbt deps`")

@@ -91,6 +91,8 @@ pub fn examine(options: &Options) -> Result<Report> {
             false => Error::new(format!("no model in {} matches the selection", paths.join(", "))),
         });
     }
+    // A name can have a hole in it.
+    report.reword(crate::jinja::readable);
     // Projects can share a folder of models.
     report.models.sort_by(|a, b| a.source.path.as_os_str().cmp(b.source.path.as_os_str()));
     report.models.dedup_by(|a, b| a.source.path == b.source.path);

@@ -95,6 +95,18 @@ pub struct Fix {
 }
 
 impl Report {
+    /// Passes every message through a function.
+    pub fn reword(&mut self, reworded: impl Fn(&str) -> String) {
+        for model in &mut self.models {
+            let texts = model.findings.iter_mut().flat_map(|finding| {
+                let reason = finding.hold.as_mut().map(|hold| &mut hold.reason);
+                [&mut finding.message, &mut finding.help].into_iter().chain(reason)
+            });
+            let cause = model.unanalysed.as_mut().map(|unanalysed| &mut unanalysed.cause);
+            texts.chain(cause).for_each(|text| *text = reworded(text));
+        }
+    }
+
     pub fn findings(&self) -> impl Iterator<Item = (&ModelReport, &Reported)> {
         self.models.iter().flat_map(|model| model.findings.iter().map(move |finding| (model, finding)))
     }

@@ -27,6 +27,12 @@ pub struct Span {
     pub end: u32,
 }
 
+impl From<Span> for std::ops::Range<u32> {
+    fn from(span: Span) -> Self {
+        span.start..span.end
+    }
+}
+
 impl Span {
     pub fn to(self, last: Span) -> Span {
         Span { start: self.start, end: last.end }

@@ -5,7 +5,6 @@
 
 mod comments;
 mod publish;
-mod secrets;
 
 pub use comments::Comments;
 pub use publish::{Published, publish};
@@ -38,7 +37,7 @@ impl Review {
         let paths = options.paths.iter().map(|path| export.path_of(path)).collect::<Result<_>>()?;
         let mut report = run::examine(&Options { paths, changed, ..options.clone() })
             .map_err(|error| export.restate_error(error))?;
-        secrets::make_public(&mut report, &export);
+        report.reword(|text| export.restate(text));
         let names = options.paths.iter().map(|path| repository.name_of(path)).collect::<Result<Vec<_>>>()?;
         let mut scope = fingerprint(&[&names[..], &options.select].concat().join("\n"));
         scope.truncate(8);

@@ -2,6 +2,7 @@
 
 use super::splice::scalar;
 use crate::analysis::{Carried, Facts, RowPath, Type, Unit};
+use crate::jinja::{hole, holes, readable};
 use crate::plan::Rule;
 use crate::run::{ModelReport, Trial};
 use crate::sql::Name;
@@ -75,8 +76,12 @@ pub fn unit_tests(model: &ModelReport, trial: &Trial) -> Result<UnitTests, Strin
     environment
         .set_syntax(minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).build().map_err(|e| e.to_string())?);
     let template = include_str!("../../transforms/unit-tests/tests.yml.jinja");
+    let yaml = environment.render_str(template, context).map_err(|error| error.to_string())?;
+    if let Some(label) = holes(&yaml).next() {
+        return Err(format!("its rows would need the value of `{}`", readable(&hole(label))));
+    }
     Ok(UnitTests {
-        yaml: environment.render_str(template, context).map_err(|error| error.to_string())?,
+        yaml,
         needs_fix: finding(Rule::MissingDedup).is_some() || second.is_ok() && finding(Rule::MissingLookback).is_some(),
         omitted,
     })

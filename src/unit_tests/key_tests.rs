@@ -33,6 +33,7 @@ pub fn missing(
 ) -> (Vec<KeyTest>, Vec<String>) {
     let (mut tests, mut omitted) = (Vec::new(), Vec::new());
     let columns: Option<Vec<&Name>> = facts.key.iter().map(|part| part.column()).collect();
+    let columns = columns.filter(|columns| !columns.iter().any(|column| crate::jinja::has_hole(column)));
     let Some(columns) = columns.filter(|_| facts.grain.is_proved() && !facts.replaces_groups) else {
         let reason =
             if facts.grain.is_proved() { "it is an expression".into() } else { facts.grain.evidence.to_string() };

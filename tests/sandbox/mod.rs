@@ -1,5 +1,7 @@
 //! A temporary folder in which to run the binary.
 
+#![allow(dead_code, reason = "each test binary uses a part")]
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -41,13 +43,32 @@ impl Sandbox {
         entries.flatten().filter(|entry| entry.path().is_file()).map(|entry| read(entry.path())).collect()
     }
 
-    /// Runs in a folder of the sandbox, with none of the user's variables or profiles.
-    pub fn run_in(&self, folder: &str, arguments: &[&str]) -> Ran {
+    /// Commits all files.
+    pub fn commit(&self) {
+        let git = git2::Repository::open(self.0.path()).unwrap();
+        let mut config = git.config().unwrap().open_level(git2::ConfigLevel::Local).unwrap();
+        config.set_str("user.name", "Test").and_then(|()| config.set_str("user.email", "test@example.com")).unwrap();
+        let (mut index, author) = (git.index().unwrap(), git.signature().unwrap());
+        index.add_all(["*"], git2::IndexAddOption::DEFAULT, None).and_then(|()| index.write()).unwrap();
+        let tree = git.find_tree(index.write_tree().unwrap()).unwrap();
+        let parent = git.head().and_then(|head| head.peel_to_commit()).ok();
+        git.commit(Some("HEAD"), &author, &author, "Change", &tree, &Vec::from_iter(&parent)).unwrap();
+    }
+
+    /// The binary in a folder of the sandbox, with none of the user's variables or profiles.
+    pub fn command(&self, folder: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dbt-idem"));
         command.args(arguments).current_dir(self.path(folder)).env_clear().env("HOME", self.path("home"));
-        let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ran { status: output.status.code().expect("no signal ends it"), stdout, stderr }
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+
+    pub fn run_in(&self, folder: &str, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.command(folder, arguments))
+    }
+
+    pub fn run_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Ran {
+        Ran::of(self.command(".", arguments).envs(variables.iter().copied()))
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
@@ -56,6 +77,12 @@ impl Sandbox {
 }
 
 impl Ran {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().expect("no signal ends it"), stdout, stderr }
+    }
+
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);

@@ -30,6 +30,7 @@ pub enum CrossingKind {
 pub struct Crossing<'a> {
     pub kind: CrossingKind,
     pub span: Span,
+    #[expect(dead_code)]
     pub node: NodeId,
     /// The unit that the bound must start at for it to see whole groups, if any will do.
     pub unit: Option<Unit>,
@@ -65,6 +66,7 @@ pub struct Reach<'a> {
 }
 
 pub struct Cut<'a, 'c> {
+    #[expect(dead_code)]
     pub node: NodeId,
     /// Where the filtered value comes from.
     pub subject: &'c [Origin<'a>],

@@ -50,7 +50,7 @@ pub use groups::CrossingKind;
 pub use inputs::{InputColumn, is_arrival_time};
 pub use key::KeyPart;
 pub use order::{Basis, VersionOrder};
-pub use output::{Column, FinalSelect, Inside, Output};
+pub use output::{Column, Output};
 pub use reading::{Problem, Reading, Readings};
 pub use row_path::{Carried, RowPath};
 pub use time::{Shift, Step, Unit};

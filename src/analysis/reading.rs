@@ -107,7 +107,7 @@ impl Reading {
     }
 
     /// Whether no Jinja block stands in a span or next to it.
-    pub(super) fn is_unconditional(&self, span: Span) -> bool {
+    pub fn is_unconditional(&self, span: Span) -> bool {
         let [before, after] = [self.statement.token_before(span), self.statement.token_after(span)]
             .map(|token| token.map_or(span, |token| token.span));
         let marks: Vec<_> = self.own_marks(before.to(after)).collect();

@@ -43,9 +43,8 @@ pub struct Entity {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ties {
+    pub ranking: Span,
     pub order: Span,
-    pub columns: Option<Vec<Span>>,
-    pub row: Option<Span>,
 }
 
 pub(super) fn groups<'a>(
@@ -76,11 +75,10 @@ pub(super) fn groups<'a>(
         }
         (.., Some(broken)) => Fact::contradicted(Evidence::PartialRows(flow.quote(broken.span))).at(broken.span),
     };
-    let ties = crossings.iter().filter(|_| !is_glance).filter_map(|crossing| {
-        let order = crossing.sole_order?;
-        let (columns, row) = flow.tie_breakers(crossing.node, crossing.span, order);
-        Some(Ties { order, columns, row })
-    });
+    let ties = crossings
+        .iter()
+        .filter(|_| !is_glance)
+        .filter_map(|crossing| Some(Ties { ranking: crossing.span, order: crossing.sole_order? }));
     Groups {
         fact: reach.obstacle.clone().map_or(fact.clone(), |obstacle| obstacle.and(fact)),
         unit: unit.unwrap_or(Unit::Instant),

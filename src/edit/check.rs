@@ -1,5 +1,6 @@
 //! Evaluates and analyses an edited model from scratch, and requires the intended change and no other.
 
+use super::shape::Shape;
 use super::{Edits, Job, Refusal, apply};
 use crate::analysis::{Facts, Reading, Readings, Subject};
 use crate::jinja::{FileId, Site, Template};
@@ -87,8 +88,8 @@ impl Checker<'_> {
             if old_output.open != output.open || !expected.eq(output.columns.iter().map(|column| column.name)) {
                 return Err("the columns changed".into());
             }
-            let replaced =
-                old_output.select.as_ref().filter(|select| select.passes_on.is_some()).map(|_| old_output.body);
+            let shape = Shape::of(old);
+            let replaced = shape.passes_on(self.subject.model.warehouse).map(|_| shape.body());
             let lengthened = old_facts.filters.iter().filter(|filter| {
                 rewrites.widen.is_some()
                     && std::ptr::eq(old_output, &old_facts.output.incremental)

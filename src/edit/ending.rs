@@ -3,11 +3,14 @@
 //! They go into the final SELECT where its clauses can name all that they need. Otherwise that SELECT becomes a CTE,
 //! and new ones read from it.
 
+use super::shape::Shape;
+use super::sources::{Inside, Scope};
+use super::ties::{self, TieBreak};
 use super::writer::{keep, keep_all, keep_some};
 use super::{Editor, Refusal, unplaced};
-use crate::analysis::{Inside, KeyPart, Output, Reading};
+use crate::analysis::{KeyPart, Output, Reading};
 use crate::jinja::string_literal;
-use crate::plan::{Dedup, Part, TieBreak};
+use crate::plan::{Dedup, Part};
 use crate::project::Spelling;
 use crate::source::has_word;
 use crate::sql::Name;
@@ -77,12 +80,16 @@ impl Editor<'_> {
         ];
         let Some((_, blamed)) = wanted.into_iter().find(|(is_wanted, _)| *is_wanted) else { return Ok(()) };
         let names = self.names();
+        let ties = match rewrites.dedup {
+            Some(_) => ties::of_dedup(self.job).map_err(|hold| (Part::Dedup, hold))?,
+            None => TieBreak::Columns(Vec::new()),
+        };
         let mut cause = "its columns cannot be selected without a helper column on this warehouse";
         // First in place, then around the final SELECT, then around the whole query.
         for depth in 0..3 {
             let ending = |output, reading| match depth {
-                0 => self.in_place(output, reading, &names),
-                _ => self.wrapped(output, reading, &names, depth == 1),
+                0 => self.in_place(output, reading, &names, &ties),
+                _ => self.wrapped(output, reading, &names, &ties, depth == 1),
             };
             let (full, incremental) =
                 (ending(&facts.output.full, &readings.full), ending(&facts.output.incremental, &readings.incremental));
@@ -159,9 +166,15 @@ impl Editor<'_> {
         format!("{value} {} {name}", self.writer.words("as"))
     }
 
+    fn scope<'r>(&self, reading: &'r Reading) -> Option<Scope<'r>> {
+        let warehouse = self.job.context.subject.model.warehouse;
+        Some(Scope { select: Shape::of(reading).select?, sql: reading.sql(), warehouse })
+    }
+
     /// How the final SELECT's own clauses name an output column. `written` is its name.
     fn inside(&self, output: &Output, reading: &Reading, name: &Name, written: &str) -> Option<String> {
-        match output.column(name)?.inside? {
+        let is_steady = output.column(name)?.volatility == crate::analysis::Volatility::Steady;
+        match self.scope(reading)?.inside(name).filter(|inside| is_steady || *inside == Inside::Name)? {
             Inside::Name => Some(written.to_owned()),
             Inside::Written(span) => self.steady_text(reading, span).filter(|_| reading.is_steady(span)),
         }
@@ -183,9 +196,9 @@ impl Editor<'_> {
 
     /// The surrogate key as an item of the final SELECT. The hash sees the columns of its tables, and not its aliases.
     fn key_item(&self, output: &Output, reading: &Reading) -> Option<String> {
-        let (select, parts) = (output.select.as_ref()?, self.key_inside(output, reading)?);
+        let (select, parts) = (Shape::of(reading).select?, self.key_inside(output, reading)?);
         let is_name = |part: &String| !part.contains(['(', ':', ' ']);
-        (!select.is_grouped || parts.iter().all(is_name))
+        (select.group_by.is_none() || parts.iter().all(is_name))
             .then(|| self.aliased(&self.hash(&parts), self.new_column().unwrap_or_default()))
     }
 
@@ -223,8 +236,9 @@ impl Editor<'_> {
         )
     }
 
-    fn in_place(&self, output: &Output, reading: &Reading, names: &Names) -> Option<Ending> {
-        let (rewrites, writer, select) = (self.job.rewrites, &self.writer, output.select.as_ref()?);
+    fn in_place(&self, output: &Output, reading: &Reading, names: &Names, ties: &TieBreak) -> Option<Ending> {
+        let (rewrites, writer, scope) = (self.job.rewrites, &self.writer, self.scope(reading)?);
+        let shape = Shape::of(reading);
         if rewrites.widen.as_ref().is_some_and(|widen| widen.outer.is_some()) {
             return None;
         }
@@ -233,12 +247,12 @@ impl Editor<'_> {
             ending.items.push(self.key_item(output, reading)?);
         }
         let Some(dedup) = &rewrites.dedup else { return Some(ending) };
-        let key = self.key_inside(output, reading).filter(|_| select.is_plain)?;
-        let ties = match &dedup.ties {
+        let (key, select) = (self.key_inside(output, reading)?, shape.plain_select(scope.warehouse)?);
+        let ties = match ties {
             TieBreak::Columns(columns) => {
-                let sources = |name: &Name| match output.column(name)? {
-                    column if column.inside == Some(Inside::Name) => Some(vec![self.column_text(name)?]),
-                    column => column.sources.as_ref()?.iter().map(|span| self.steady_text(reading, *span)).collect(),
+                let sources = |name: &Name| match scope.value(name) {
+                    None => Some(vec![scope.inside(name).and(self.column_text(name))?]),
+                    Some(value) => scope.sources(value)?.iter().map(|span| self.steady_text(reading, *span)).collect(),
                 };
                 let mut columns = distinct(columns.iter().map(sources).collect::<Option<Vec<_>>>()?.concat());
                 let order = self
@@ -259,13 +273,14 @@ impl Editor<'_> {
                     _ => Some(writer.spell(Spelling::Ties, &[("columns", keep_all(&columns))])?),
                 }
             }
-            TieBreak::Row(_) if !select.has_one_table || writer.any(|warehouse| warehouse.row_in_select) => {
+            TieBreak::Row(_) if select.from.len() > 1 || writer.any(|warehouse| warehouse.row_in_select) => {
                 return None;
             }
             TieBreak::Row(stamps) => {
                 let needs_name =
                     writer.any(|warehouse| warehouse.spelling(Spelling::Row).is_some_and(|row| row.contains("table")));
-                let table = if needs_name { self.steady_text(reading, select.row_name?)? } else { String::new() };
+                let table =
+                    if needs_name { self.steady_text(reading, shape.row_name(select)?)? } else { String::new() };
                 Some(writer.spell(Spelling::Row, &[("table", keep(&table)), ("stamps", self.stamps(stamps))])?)
             }
         };
@@ -276,10 +291,10 @@ impl Editor<'_> {
                 writer.words("qualify"),
                 self.first("missing-dedup/first", &ranking, dedup, &key)
             ));
-            return (!select.ends_in_bare_table || !writer.any(|warehouse| warehouse.qualify_needs_alias))
+            return (!shape.ends_in_bare_table() || !writer.any(|warehouse| warehouse.qualify_needs_alias))
                 .then_some(ending);
         }
-        let mut items = self.listed_columns(output).filter(|_| select.passes_on.is_none())?;
+        let mut items = self.listed_columns(output).filter(|_| shape.passes_on(scope.warehouse).is_none())?;
         items.extend(self.new_column().map(str::to_owned));
         ending.items.push(self.aliased(&ranking, &names.row_num));
         let condition = self.first("missing-dedup/first", &names.row_num, dedup, &self.outer_key());
@@ -330,20 +345,19 @@ impl Editor<'_> {
     }
 
     /// With `may_reuse`, a final `select * from cte` is replaced and not wrapped.
-    fn wrapped(&self, output: &Output, reading: &Reading, names: &Names, may_reuse: bool) -> Option<Ending> {
+    fn wrapped(
+        &self,
+        output: &Output,
+        reading: &Reading,
+        names: &Names,
+        ties: &TieBreak,
+        may_reuse: bool,
+    ) -> Option<Ending> {
         let (rewrites, writer) = (self.job.rewrites, &self.writer);
-        let reused =
-            output.select.as_ref().and_then(|select| self.steady_text(reading, select.passes_on?)).filter(|_| {
-                may_reuse
-                    && self
-                        .job
-                        .context
-                        .facts
-                        .output
-                        .both()
-                        .iter()
-                        .all(|output| output.select.as_ref().is_some_and(|select| select.passes_on.is_some()))
-            });
+        let passed_on = |reading| Shape::of(reading).passes_on(self.job.context.subject.model.warehouse);
+        let reused = passed_on(reading)
+            .filter(|_| may_reuse && self.job.readings.both().into_iter().all(|reading| passed_on(reading).is_some()))
+            .and_then(|name| self.steady_text(reading, name));
         let mut ending = Ending { wrapper: reused.is_none().then(|| names.incoming.clone()), ..Ending::default() };
         let first_table = reused.unwrap_or_else(|| names.incoming.clone());
         let mut table = first_table.as_str();
@@ -363,7 +377,7 @@ impl Editor<'_> {
 
         let has_qualify = writer.all(|warehouse| warehouse.qualify);
         let partition = ("key", keep(&key.join(", ")));
-        let (mut ties, is_staged) = match &dedup.ties {
+        let (mut ties, is_staged) = match ties {
             TieBreak::Columns(columns) if columns.is_empty() => (None, false),
             TieBreak::Columns(columns) => {
                 let columns: Vec<String> = columns.iter().map(|name| self.column_text(name)).collect::<Option<_>>()?;
@@ -390,7 +404,9 @@ impl Editor<'_> {
             _ if helpers.is_empty() || has_qualify && can_drop => Columns::Star,
             Some(listed) => Columns::Listed(listed),
             None if can_drop => Columns::Star,
-            None if writer.all(|warehouse| warehouse.top_with_ties) && output.tail.is_none() => Columns::TopWithTies,
+            None if writer.all(|warehouse| warehouse.top_with_ties) && reading.statement.query.tail.is_none() => {
+                Columns::TopWithTies
+            }
             None => Columns::Packed,
         };
         let is_packed = matches!(columns, Columns::Packed);

@@ -239,7 +239,8 @@ impl Editor<'_> {
     fn break_ties(&mut self, ties: &Ties) -> Option<()> {
         let reading = &self.job.readings.incremental;
         let order = self.locate(ties.order).filter(|order| order.file == FileId::OUTERMOST)?;
-        let columns = ties.columns.as_ref().and_then(|spans| {
+        let (columns, row) = super::ties::of_ranking(self.job, ties);
+        let columns = columns.as_ref().and_then(|spans| {
             spans
                 .iter()
                 .map(|span| {
@@ -250,7 +251,7 @@ impl Editor<'_> {
         let columns = columns.map(super::ending::distinct).filter(|columns| {
             columns.len() <= MOST_TIE_BREAKERS && !self.writer.any(|warehouse| warehouse.ties_in_select)
         });
-        let term = match (columns, ties.row) {
+        let term = match (columns, row) {
             (Some(columns), _) => self
                 .writer
                 .spell(Spelling::Ties, &[("columns", keep_all(Some(&columns).filter(|columns| !columns.is_empty())?))]),

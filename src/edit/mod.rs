@@ -12,7 +12,10 @@ mod filters;
 mod locate;
 mod outcomes;
 mod outer_guard;
+mod shape;
+mod sources;
 mod style;
+mod ties;
 mod wrap;
 mod writer;
 mod yaml;
@@ -67,6 +70,8 @@ pub struct Job<'j> {
     pub readings: &'j Readings,
     pub rewrites: &'j Rewrites,
     pub may_edit_macros: bool,
+    /// An edit is made in spite of a doubt.
+    pub allow_unsafe: bool,
 }
 
 struct Editor<'j> {

@@ -2,6 +2,7 @@
 
 use super::buffer::apply_within;
 use super::ending::Ending;
+use super::shape::Shape;
 use super::style::indentation;
 use super::{Edit, Editor};
 use crate::analysis::ByMode;
@@ -23,14 +24,14 @@ impl Editor<'_> {
         })
     }
 
-    fn spans(&self, span: impl Fn(&crate::analysis::Output) -> Option<Span>) -> Placed<ByMode<Span>> {
-        let output = &self.job.context.facts.output;
-        Ok(ByMode { full: span(&output.full).ok_or(NO_END)?, incremental: span(&output.incremental).ok_or(NO_END)? })
+    fn spans(&self, span: impl Fn(Shape) -> Option<Span>) -> Placed<ByMode<Span>> {
+        let ByMode { full, incremental } = self.job.readings.map(|reading| span(Shape::of(reading)));
+        Ok(ByMode { full: full.ok_or(NO_END)?, incremental: incremental.ok_or(NO_END)? })
     }
 
     /// The indentation of the line on which the final SELECT starts.
     fn base_indent(&self) -> &str {
-        let body = self.job.context.facts.output.incremental.body;
+        let body = Shape::of(&self.job.readings.incremental).body();
         self.job
             .readings
             .incremental
@@ -43,7 +44,7 @@ impl Editor<'_> {
         if items.is_empty() {
             return Ok(());
         }
-        let last = self.spans(|output| output.select.as_ref()?.items.last().copied())?;
+        let last = self.spans(|shape| Some(shape.select?.items.last()?.span))?;
         let (reading, style) = (&self.job.readings.incremental, self.writer.style.clone());
         let has_trailing_comma = |reading: &crate::analysis::Reading, span| {
             reading.statement.token_after(span).is_some_and(|token| token.kind == TokenKind::Comma)
@@ -93,7 +94,7 @@ impl Editor<'_> {
 
     fn add_qualify(&mut self, clause: Option<&str>) -> Placed<()> {
         let Some(clause) = clause else { return Ok(()) };
-        let end = self.place_after(&self.spans(|output| Some(output.body))?).ok_or(NO_END)?;
+        let end = self.place_after(&self.spans(|shape| Some(shape.body()))?).ok_or(NO_END)?;
         let text = self.writer.style.continued(&format!("\n{clause}"), self.base_indent());
         self.insert_after(self.past_comment(FileId::OUTERMOST, end), text);
         Ok(())
@@ -101,13 +102,16 @@ impl Editor<'_> {
 
     fn wrap(&mut self, ending: &Ending, whole_query: bool) -> Placed<()> {
         let Some(select) = &ending.select else { return Ok(()) };
-        let outputs = self.job.context.facts.output.both();
+        let shapes = self.job.readings.both().map(Shape::of);
         let keeps_tail_inside = ending.wrapper.is_some()
-            && outputs
-                .iter()
-                .any(|output| output.limit.is_some() || output.tail.is_some_and(|(_, can_move)| !can_move));
-        let has_ctes = outputs.map(|output| output.last_cte.is_some() && !whole_query);
-        let nests_with = outputs.iter().any(|output| output.has_inner_with || whole_query && output.last_cte.is_some());
+            && shapes.iter().zip(self.job.context.facts.output.both()).any(|(shape, output)| {
+                let is_output = |name: &_| {
+                    output.columns.iter().any(|column| column.name == *name) || output.open && output.columns.is_empty()
+                };
+                output.limit.is_some() || !shape.tail_can_move(is_output)
+            });
+        let has_ctes = shapes.map(|shape| shape.last_cte().is_some() && !whole_query);
+        let nests_with = shapes.iter().any(|shape| shape.has_inner_with() || whole_query && shape.last_cte().is_some());
         if has_ctes[0] != has_ctes[1] {
             return Err("only one mode has a WITH clause");
         }
@@ -116,12 +120,9 @@ impl Editor<'_> {
         {
             return Err("the query cannot go into a CTE on this warehouse");
         }
-        let spans = self.spans(|output| {
-            Some((if whole_query { output.query } else { output.body }).to(if keeps_tail_inside {
-                output.query
-            } else {
-                output.body
-            }))
+        let spans = self.spans(|shape| {
+            let part = |is_whole| if is_whole { shape.query.span } else { shape.body() };
+            Some(part(whole_query).to(part(keeps_tail_inside)))
         })?;
         let (start, end) = (self.place_before(&spans).ok_or(NO_END)?, self.place_after(&spans).ok_or(NO_END)?);
         let range = SourceRange::new(start, self.past_comment(FileId::OUTERMOST, end));
@@ -163,7 +164,7 @@ impl Editor<'_> {
 
     /// Puts a comma after the last CTE if the style and the Jinja allow it, or else gives one to go before the next.
     fn comma_after_ctes(&mut self, next: usize) -> &'static str {
-        let end = self.spans(|output| output.last_cte).ok().and_then(|spans| self.place_after(&spans));
+        let end = self.spans(|shape| shape.last_cte()).ok().and_then(|spans| self.place_after(&spans));
         match end.filter(|end| {
             !self.writer.style.leading_commas
                 && self.source[..*end].ends_with(')')

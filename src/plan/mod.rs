@@ -12,7 +12,7 @@ mod rules;
 
 pub use finding::{Anchor, Finding, Grade, Severity, Verdict};
 pub use hold::{Cause, Hold, Obstacles};
-pub use rewrite::{Dedup, EmptyGuard, OuterGuard, Part, Rewrites, Skip, Surrogate, TieBreak, Widen};
+pub use rewrite::{Dedup, EmptyGuard, OuterGuard, Part, Rewrites, Skip, Surrogate, Widen};
 pub use rule::{Rule, RuleSet};
 pub use rules::uncalled_is_incremental;
 

@@ -43,14 +43,6 @@ impl Rewrites {
 pub struct Dedup {
     /// A lone key that may be NULL names no row then, so those rows all stay.
     pub keeps_null_keys: bool,
-    pub ties: TieBreak,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum TieBreak {
-    Columns(Vec<Name>),
-    /// The whole row, without these stamps.
-    Row(Vec<Name>),
 }
 
 /// Makes the filters re-read a window, in whole groups.

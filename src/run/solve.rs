@@ -60,7 +60,7 @@ impl Run<'_> {
                 if plan.rewrites.is_empty() {
                     return Ok(Solution { plan, ..Solution::default() });
                 }
-                let job = Job { context, readings, rewrites: &plan.rewrites, may_edit_macros };
+                let job = Job { context, readings, rewrites: &plan.rewrites, may_edit_macros, allow_unsafe };
                 let edits = edit::edits(job)?;
                 let before = Before { template: view.template, plan: &plan, flipped: &view.flipped, allow_unsafe };
                 let has_more = is_checked && edit::check(job, &edits, &before)?;

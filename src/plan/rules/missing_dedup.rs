@@ -1,14 +1,8 @@
 //! Only `unique_key` guards against duplicates.
 
-use crate::analysis::{Basis, Column, Evidence, Type, Volatility};
+use crate::analysis::{Basis, Evidence, Type};
 use crate::model::Strategy;
-use crate::plan::{Anchor, Cause, Context, Dedup, Finding, Hold, Obstacles, Rule, TieBreak};
-use crate::project::Spelling;
-
-/// More columns than this are not listed where the whole row can break ties.
-const FEW: usize = 8;
-/// The same, where sorting by the whole row takes a CTE of its own.
-const FEW_WITHOUT_CTE: usize = 20;
+use crate::plan::{Anchor, Cause, Context, Dedup, Finding, Hold, Obstacles, Rule};
 
 pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     let facts = context.facts;
@@ -85,44 +79,6 @@ pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
         let cause = if fact.evidence == Evidence::ReadsItself { Cause::ReadsItself } else { Cause::SideEffect };
         obstacles.add(Hold::doubt(cause, &fact.evidence));
     }
-    let ties = ties(context).unwrap_or_else(|| {
-        if facts.order.basis != Basis::Setting {
-            obstacles.add(Hold::doubt(
-                Cause::NoTieBreak,
-                "the model's columns are not all known, and a whole row cannot be sorted",
-            ));
-        }
-        TieBreak::Columns(Vec::new())
-    });
     let keeps_null_keys = matches!((&facts.never_null.full[..], &facts.never_null.incremental[..]), ([full], [incremental]) if !full.is_proved() || !incremental.is_proved());
-    Some((finding, Dedup { keeps_null_keys, ties }, obstacles))
-}
-
-/// What makes the same version win on every run when two have the same time.
-fn ties(context: Context) -> Option<TieBreak> {
-    let (facts, output) = (context.facts, &context.facts.output.incremental);
-    let is_used = |column: &Column| {
-        facts.key.iter().any(|part| part.column() == Some(&column.name))
-            || facts.order.columns.iter().any(|(name, _)| *name == column.name)
-    };
-    let is_left_out = |column: &&Column| column.volatility.changes() || column.kind == Some(Type::Geography);
-    let others: Vec<_> = output
-        .columns
-        .iter()
-        .filter(|column| !is_used(column) && !is_left_out(column))
-        .map(|column| column.name)
-        .collect();
-    let left_out: Vec<&Column> = output.columns.iter().filter(is_left_out).collect();
-    let sorts_rows = context.warehouses.iter().all(|warehouse| match warehouse.spelling(Spelling::Row) {
-        Some(row) if row.contains("stamps") => true,
-        // A stamp is the same in both rows, so it cannot change their order as text.
-        Some(_) => left_out.iter().all(|column| column.volatility == Volatility::Stamp && !warehouse.row_is_hash),
-        None => false,
-    });
-    let is_fixed = facts.output.both().iter().all(|output| output.is_fixed);
-    let few = if context.warehouses.iter().any(|warehouse| warehouse.row_in_select) { FEW_WITHOUT_CTE } else { FEW };
-    match is_fixed && (others.len() <= few || !sorts_rows) {
-        true => Some(TieBreak::Columns(others)),
-        false => sorts_rows.then(|| TieBreak::Row(left_out.iter().map(|column| column.name).collect())),
-    }
+    Some((finding, Dedup { keeps_null_keys }, obstacles))
 }

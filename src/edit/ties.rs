@@ -1,0 +1,91 @@
+//! What makes the same version of a row win on every run, when two have the same time.
+
+use super::Job;
+use super::shape::Shape;
+use super::sources::Scope;
+use crate::analysis::{Basis, Column, Ties, Type, Volatility};
+use crate::plan::{Cause, Hold};
+use crate::project::Spelling;
+use crate::sql::{Expr, Item, Name, Select, Span};
+
+/// More columns than this are not listed where the whole row can break ties.
+const FEW: usize = 8;
+/// The same, where sorting by the whole row takes a CTE of its own.
+const FEW_WITHOUT_CTE: usize = 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TieBreak {
+    Columns(Vec<Name>),
+    /// The whole row, without these stamps.
+    Row(Vec<Name>),
+}
+
+/// The tie-break of a new dedup.
+pub fn of_dedup(job: Job) -> Result<TieBreak, Hold> {
+    let (facts, warehouses) = (job.context.facts, job.context.warehouses);
+    let is_used = |column: &&Column| {
+        facts.key.iter().any(|part| part.column() == Some(&column.name))
+            || facts.order.columns.iter().any(|(name, _)| *name == column.name)
+    };
+    let (left_out, others): (Vec<&Column>, Vec<&Column>) = (facts.output.incremental.columns.iter())
+        .partition(|column| column.volatility.changes() || column.kind == Some(Type::Geography));
+    let others: Vec<Name> = others.into_iter().filter(|column| !is_used(column)).map(|column| column.name).collect();
+    let sorts_rows = warehouses.iter().all(|warehouse| match warehouse.spelling(Spelling::Row) {
+        Some(row) if row.contains("stamps") => true,
+        // A stamp is the same in both rows, so it cannot change their order as text.
+        Some(_) => left_out.iter().all(|column| column.volatility == Volatility::Stamp && !warehouse.row_is_hash),
+        None => false,
+    });
+    let is_fixed = facts.output.both().iter().all(|output| output.is_fixed);
+    let few = if warehouses.iter().any(|warehouse| warehouse.row_in_select) { FEW_WITHOUT_CTE } else { FEW };
+    if is_fixed && (others.len() <= few || !sorts_rows) {
+        Ok(TieBreak::Columns(others))
+    } else if sorts_rows {
+        Ok(TieBreak::Row(left_out.iter().map(|column| column.name).collect()))
+    } else if facts.order.basis == Basis::Setting || job.allow_unsafe {
+        Ok(TieBreak::Columns(Vec::new()))
+    } else {
+        Err(Hold::doubt(Cause::NoTieBreak, "the model's columns are not all known, and a whole row cannot be sorted"))
+    }
+}
+
+/// What can break the ties of a ranking that the model has: columns, and the name of its whole row.
+pub fn of_ranking(job: Job, ties: &Ties) -> (Option<Vec<Span>>, Option<Span>) {
+    let (reading, output) = (&job.readings.incremental, &job.context.facts.output.incremental);
+    let (shape, sql) = (Shape::of(reading), reading.sql());
+    let Some(select) = shape.select_at(ties.order).filter(|select| select.group_by.is_none()) else {
+        return (None, None);
+    };
+    let is_stamp = |item: &Item| {
+        item.name.and_then(|(name, _)| output.column(&name)).is_some_and(|column| column.volatility.changes())
+    };
+    let sources = |select: &Select, is_skipped: &dyn Fn(&Expr) -> bool| {
+        let scope = Scope { select, sql, warehouse: job.context.subject.model.warehouse };
+        let values: Vec<&Expr> =
+            select.items.iter().filter(|item| !is_stamp(item)).map(Item::expr).collect::<Option<_>>()?;
+        let each = values.into_iter().filter(|value| !is_skipped(value)).map(|value| scope.sources(value));
+        Some(each.collect::<Option<Vec<_>>>()?.concat())
+    };
+    let bare = |span: Span| reading.statement.tokens_in(span).last().map(|token| token.span);
+    // Behind a star, the columns that matter are those that the next SELECT reads.
+    let of_reader = || {
+        let is_own = |expr: &Expr| {
+            expr.any(|part| part.column().is_some_and(|name| select.items.iter().any(|item| item.is_named(name))))
+        };
+        let reader = shape.sole_reader(select).filter(|_| select.from.len() == 1)?;
+        Some(sources(reader, &is_own)?.into_iter().filter_map(bare).collect())
+    };
+    let mut columns = sources(select, &|expr| expr.span.contains(ties.ranking)).or_else(of_reader);
+    let tokens = [ties.ranking, ties.order].into_iter().flat_map(|span| reading.statement.tokens_in(span));
+    let used: Vec<Name> = tokens.map(|token| Name::new(token.span.of(sql))).collect();
+    if let Some(columns) = &mut columns {
+        columns.retain(|span| bare(*span).is_some_and(|name| !used.contains(&Name::new(name.of(sql)))));
+    }
+    let mut earlier = shape
+        .query
+        .selects()
+        .into_iter()
+        .filter(|other| other.span != select.span && other.span.end <= select.span.end);
+    let has_stamp = earlier.any(|other| other.items.iter().any(is_stamp));
+    (columns, shape.row_name(select).filter(|_| !has_stamp))
+}

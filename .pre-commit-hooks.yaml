@@ -1,8 +1,10 @@
 # Serial, since one run must see all the files: a fix can edit a macro that several models call.
+# `--` parts the files from the values of --select and --exclude.
 - id: dbt-idem-check
   name: dbt-idem check
   description: Report the incremental dbt models that are not idempotent
   entry: dbt-idem check --format concise
+  args: ["--"]
   language: rust
   files: (?i)\.(sql|ya?ml)$
   require_serial: true
@@ -11,6 +13,7 @@
   name: dbt-idem fix
   description: Make incremental dbt models idempotent, where that is safe
   entry: dbt-idem fix
+  args: ["--"]
   language: rust
   files: (?i)\.(sql|ya?ml)$
   require_serial: true

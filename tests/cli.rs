@@ -2,18 +2,9 @@
 
 mod sandbox;
 
-use sandbox::{Ran, Sandbox};
+use sandbox::{ORDERS, Ran, Sandbox};
 use serde_json::json;
 
-const ORDERS: &str = "\
-{{ config(materialized='incremental', incremental_strategy='merge', unique_key='id') }}
-
-select id, amount, updated_at -- in €
-from {{ source('raw', 'orders') }}
-{% if is_incremental() %}
-where updated_at > (select max(updated_at) from {{ this }})
-{% endif %}
-";
 const PROJECT: (&str, &str) = ("dbt_project.yml", "name: shop\nprofile: shop\n");
 const MODEL: &str = "models/orders.sql";
 
@@ -245,7 +236,6 @@ fn an_exclusion_is_never_silent() {
     assert!(shop.run(&["fix", MODEL]).exits(0).stderr.contains("`exclude` leaves out 1 model"));
     assert!(shop.run_in("models/staging", &["explain", "orders"]).exits(0).stdout.contains("missing-lookback"));
     assert!(shop.run(&["check", "--exclude", "ordrs"]).exits(1).stderr.contains("did you mean `orders`?"));
-    fails(shop.run(&["fix", "--exclude", "stg", "orders"]), &["orders: there is no such file", "quote it"]);
 }
 
 #[test]

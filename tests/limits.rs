@@ -131,3 +131,18 @@ fn a_closed_pipe_is_no_error() {
         shell(&sandbox, r#"exec "$0" fix --dry-run --quiet"#).stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
 }
+
+#[test]
+fn a_model_within_the_limits_is_analysed() {
+    let large = [
+        ("comments", format!("select 1 as id {}", "{# note #} -- note\n".repeat(50_000))),
+        ("string", "select '{{ 'x' * 15000000 }}' as id".to_owned()),
+        ("jinja_brackets", format!("select {{{{ {}1{} }}}} as id", "(".repeat(70), ")".repeat(70))),
+        ("jinja_blocks", format!("select {}1{} as id", "{% if true %}".repeat(70), "{% endif %}".repeat(70))),
+        ("parentheses", format!("select {}1{} as id", "(".repeat(190), ")".repeat(190))),
+        ("list", "select {{ range(100000) | length }} as id".to_owned()),
+    ];
+    let sandbox = project();
+    large.iter().for_each(|(name, body)| sandbox.write(&format!("models/{name}.sql"), format!("{CONFIG}{body}")));
+    assert_eq!(check(&sandbox).into_iter().find(|(_, cause)| cause.is_some()), None);
+}

@@ -74,6 +74,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     }
     let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
     let mut report = run::examine(&run::Options { is_last: true, ..options.clone() })?;
+    output.warn(&report.warnings);
     let hidden = baseline.as_ref().map_or(0, |baseline| baseline.hide(&mut report));
     let mut found = report::diagnostics(&report);
     found.retain(|found| !baseline.as_ref().is_some_and(|baseline| baseline.lists(found.model, found.code)));

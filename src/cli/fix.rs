@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::git::Prepared;
 use crate::report;
 use crate::run::{self, Options, Report};
+use crate::temporary::uninterrupted;
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -35,9 +36,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
-    let options =
-        Options { unsafe_fixes: arguments.unsafe_fixes, is_last: true, ..arguments.shared.options(arguments.paths)? };
+    let options = Options {
+        unsafe_fixes: arguments.unsafe_fixes,
+        writes: !arguments.dry_run,
+        is_last: true,
+        ..arguments.shared.options(arguments.paths)?
+    };
+    if arguments.commit && Prepared::undo_unfinished(&options.paths[0])? {
+        output.note("An earlier `fix --commit` was cut short. Its edits were undone, to be made anew.\n");
+    }
     let mut report = run::examine(&options)?;
+    output.warn(&report.warnings);
     let (mut refused, mut committed) = (Vec::new(), None);
     if arguments.dry_run {
         output.diff(&report)?;
@@ -45,7 +54,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     } else if arguments.commit {
         (refused, committed) = write_and_commit(&mut report)?;
     } else {
-        refused = run::write(&mut report)?;
+        refused = uninterrupted(|| run::write(&mut report))?;
     }
     output.note(&report::fix_summary(&report, arguments.dry_run, output.verbose));
     output.note(&committed.unwrap_or_default());
@@ -56,10 +65,13 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
 fn write_and_commit(report: &mut Report) -> Result<(Vec<Error>, Option<String>)> {
     let message = |report: &Report| report::commit_message(&report.models);
     let mut commit = Prepared::new(&run::changes(report.fixes())?, &message(report))?;
-    let refused = run::write(report)?;
-    if let Some(whole) = commit.take_if(|_| !refused.is_empty()) {
-        commit = whole.narrowed(&run::changes(report.fixes())?, &message(report))?;
-    }
-    let note = |commit: Prepared| Ok::<_, Error>(format!("\nCommitted {:.8} on {}.\n", commit.id, commit.land()?));
-    Ok((refused, commit.map(note).transpose()?))
+    uninterrupted(|| {
+        commit.iter().try_for_each(Prepared::announce)?;
+        let refused = run::write(report)?;
+        if let Some(whole) = commit.take_if(|_| !refused.is_empty()) {
+            commit = whole.narrowed(&run::changes(report.fixes())?, &message(report))?;
+        }
+        let note = |commit: Prepared| Ok::<_, Error>(format!("\nCommitted {:.8} on {}.\n", commit.id, commit.land()?));
+        Ok((refused, commit.map(note).transpose()?))
+    })
 }

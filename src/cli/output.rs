@@ -2,9 +2,12 @@
 
 use super::Status;
 use crate::error::{Error, Result};
-use crate::report::{self, BAD, BOLD};
+use crate::report::{self, BAD, BOLD, WARNING};
 use crate::run::{self, Report};
+use regex::Regex;
+use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -28,6 +31,13 @@ fn finish(mut stream: impl Write, text: &str) -> Result<()> {
     }
 }
 
+/// Text for people in which a CI runner finds no command, even after a line break in a file's name.
+fn inert(text: &str) -> Cow<'_, str> {
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"((?:^|[\r\n])(?:[^\S\n]|\x1b\[[0-9;]*m)*:)(:)|(##)(\[|vso\[)").expect("valid"));
+    if text.contains("::") || text.contains("##") { COMMAND.replace_all(text, "$1$3 $2$4") } else { text.into() }
+}
+
 impl Output {
     fn is_coloured(&self) -> bool {
         anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
@@ -36,8 +46,8 @@ impl Output {
     /// A result for people, with its styles where the terminal shows them.
     pub fn styled(&self, text: &str) -> Result<()> {
         match self.is_coloured() {
-            true => finish(anstream::stdout().lock(), text),
-            false => self.exact(&anstream::adapter::strip_str(text).to_string()),
+            true => finish(anstream::stdout().lock(), &inert(text)),
+            false => self.exact(&anstream::adapter::strip_str(&inert(text)).to_string()),
         }
     }
 
@@ -55,7 +65,14 @@ impl Output {
     /// A summary or a progress note, on standard error.
     pub fn note(&self, text: &str) {
         if !self.quiet {
-            _ = finish(anstream::stderr().lock(), text);
+            _ = finish(anstream::stderr().lock(), &inert(text));
+        }
+    }
+
+    /// Also with --quiet.
+    pub fn warn(&self, warnings: &[String]) {
+        for warning in warnings {
+            _ = finish(anstream::stderr().lock(), &inert(&format!("{WARNING}warning{WARNING:#}: {warning}\n")));
         }
     }
 
@@ -71,6 +88,6 @@ impl Output {
 
     pub fn error(&self, error: &Error) {
         let help = error.help.as_ref().map_or(String::new(), |help| format!("  {BOLD}help:{BOLD:#} {help}\n"));
-        _ = finish(anstream::stderr().lock(), &format!("{BAD}error:{BAD:#} {error}\n{help}"));
+        _ = finish(anstream::stderr().lock(), &inert(&format!("{BAD}error:{BAD:#} {error}\n{help}")));
     }
 }

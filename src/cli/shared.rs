@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::project::{Warehouse, yaml};
 use crate::run::{Changed, Options};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Models and settings")]
@@ -20,11 +20,11 @@ pub struct Shared {
     /// Leave out these rules
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     ignore_rules: Vec<String>,
-    /// Only these models, in dbt's syntax: names, paths, tag:x, +model+
-    #[arg(short, long, value_name = "SELECTOR")]
+    /// Only these models, in dbt's syntax: names, paths, tag:x, +model+. A PATH goes before it, or after --
+    #[arg(short, long, value_name = "SELECTOR", num_args = 1..)]
     select: Vec<String>,
     /// Not these models, in the same syntax
-    #[arg(long, value_name = "SELECTOR")]
+    #[arg(long, value_name = "SELECTOR", num_args = 1..)]
     exclude: Vec<String>,
     /// Only the models that are affected by what changed since the branch left this commit
     #[arg(long, value_name = "REF")]
@@ -65,11 +65,15 @@ impl Shared {
             None => Default::default(),
             Some(_) => return Err(not_a_mapping("expected a mapping".to_owned())),
         };
-        if let Some(stray) =
-            paths.iter().find(|path| !path.exists()).filter(|_| self.select.len() + self.exclude.len() > 0)
+        // pre-commit adds its files at the end. Taken for exclusions, they would leave all other models to be fixed.
+        let ends_in_file =
+            |all: &Vec<String>| all.len() > 1 && all.last().is_some_and(|last| Path::new(last).is_file());
+        if paths.is_empty()
+            && std::env::var_os("PRE_COMMIT").is_some()
+            && [&self.select, &self.exclude].into_iter().any(ends_in_file)
         {
-            return Err(Error::in_file(stray, "there is no such file or folder")
-                .with_help("if it is a selector, quote it with the others, as in --select 'orders payments'"));
+            return Err(Error::new("cannot tell the selectors from the files that pre-commit gives")
+                .with_help("end the hook's `args` with `--`, as in `args: [--exclude, tag:legacy, --]`"));
         }
         Ok(Options {
             paths: if paths.is_empty() { vec![".".into()] } else { paths },

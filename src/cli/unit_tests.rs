@@ -4,6 +4,7 @@ use super::shared::Shared;
 use super::{Output, Status};
 use crate::error::Result;
 use crate::run::{self, Options};
+use crate::temporary::uninterrupted;
 use crate::unit_tests;
 use std::path::PathBuf;
 
@@ -27,12 +28,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
-    let options = Options { trial: true, ..arguments.shared.options(arguments.paths)? };
+    let options = Options { trial: true, writes: !arguments.dry_run, ..arguments.shared.options(arguments.paths)? };
     let mut report = run::examine(&options)?;
+    output.warn(&report.warnings);
     let accounts = unit_tests::plan(&mut report, &options.variables)?;
     if arguments.dry_run {
         output.diff(&report)?;
-    } else if let Some(error) = run::write(&mut report)?.pop() {
+    } else if let Some(error) = uninterrupted(|| run::write(&mut report))?.pop() {
         return Err(error.with_help("no file was changed"));
     }
     output.note(&unit_tests::summary(&accounts, arguments.dry_run));

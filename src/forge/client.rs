@@ -1,6 +1,6 @@
 //! A JSON client for one forge. Every request goes to its API's host, whatever a link or a redirect says.
 
-use super::location::Address;
+use super::http::{Address, agent};
 use super::retry::{self, LONGEST_WAIT, MOST_ATTEMPTS, Pace};
 use super::{Kind, Location};
 use crate::error::Error;
@@ -8,7 +8,6 @@ use serde_json::Value as Json;
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 use ureq::http::{HeaderMap, Method, Request};
-use ureq::tls::{RootCerts, TlsConfig};
 
 /// A request that did not succeed. It never holds the token.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -20,6 +19,9 @@ pub struct Failure {
     /// The status is a rate limit's, and not a refusal.
     pub is_rate_limit: bool,
 }
+
+/// A server that links to a next page for ever must not keep a job running.
+const MOST_PAGES: usize = 500;
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -57,18 +59,6 @@ pub struct Client<'c> {
     on_wait: Box<dyn Fn(Duration) + 'c>,
 }
 
-pub(super) fn agent(url: &str, timeout: Duration) -> ureq::Agent {
-    let config = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        // The system's certificates, since a company's server often has its own authority.
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        .timeout_global(Some(timeout))
-        .user_agent(concat!("dbt-idem/", env!("CARGO_PKG_VERSION")));
-    let is_local = Address::parse(url).is_some_and(|url| matches!(&*url.host, "localhost" | "127.0.0.1" | "[::1]"));
-    if is_local { config.proxy(None) } else { config }.build().new_agent()
-}
-
 impl<'c> Client<'c> {
     /// `on_wait` hears of each wait for a rate limit, before it starts.
     pub fn new(location: Location, token: String, on_wait: impl Fn(Duration) + 'c) -> Self {
@@ -94,6 +84,10 @@ impl<'c> Client<'c> {
                 _ => return Err(self.failure(&Method::GET, path, Some(200), "the answer is not a list")),
             }
             match next_query(&headers) {
+                Some(_) if queries.len() == MOST_PAGES => {
+                    let cause = format!("the list is longer than the limit of {MOST_PAGES} pages");
+                    return Err(self.failure(&Method::GET, path, Some(200), &cause));
+                }
                 Some(next) if !queries.contains(&next) => queries.push(next),
                 _ => return Ok(items),
             }
@@ -112,6 +106,11 @@ impl<'c> Client<'c> {
                         None if attempt == MOST_ATTEMPTS => return Err(failure),
                         None => attempt += 1,
                     }
+                }
+                // A proxy or a login page can answer 200 in the forge's place.
+                Ok(made) if ["id", "iid", "number"].iter().all(|key| made[key].is_null()) => {
+                    let cause = "the answer does not name what was made, and the forge does not list it";
+                    return find()?.ok_or_else(|| self.failure(&Method::POST, path, Some(200), cause));
                 }
                 outcome => return outcome,
             }

@@ -1,5 +1,6 @@
 //! Finds the forge, its API and the repository from a remote's URL, and the token that is meant for it.
 
+use super::http::{Address, agent};
 use crate::error::{Error, Result};
 use std::time::Duration;
 
@@ -40,7 +41,7 @@ impl Kind {
 
     /// Asks a server what it is, with no token.
     fn asked_of(origin: &str) -> Option<Self> {
-        let agent = super::client::agent(origin, Duration::from_secs(10));
+        let agent = agent(origin, Duration::from_secs(10));
         let mut version = agent.get(format!("{origin}/api/v1/version")).call().ok()?;
         let body: serde_json::Value = version.body_mut().read_json().unwrap_or_default();
         // A Gitea that demands a login refuses, with a link to its API's description.
@@ -79,38 +80,6 @@ pub struct Location {
     pub repository: String,
     /// The user named the API, so a token need not be kept from it.
     is_api_given: bool,
-}
-
-/// A URL, without its credentials.
-pub(super) struct Address {
-    /// Scheme, host and port of the web server.
-    pub origin: String,
-    pub host: String,
-    path: String,
-}
-
-impl Address {
-    /// Takes `https://host/path`, `ssh://user@host:port/path` and `user@host:path`.
-    pub fn parse(url: &str) -> Option<Self> {
-        let (scheme, (authority, path)) = match url.split_once("://") {
-            Some((scheme, rest)) => (scheme.to_lowercase(), rest.split_once('/').unwrap_or((rest, ""))),
-            None => ("ssh".to_owned(), url.split_once(':').filter(|(host, _)| host.len() > 1 && !host.contains('/'))?),
-        };
-        let server = authority.rsplit('@').next()?.to_lowercase();
-        let has_port = |(_, port): &(&str, &str)| port.bytes().all(|byte| byte.is_ascii_digit());
-        let host = server.rsplit_once(':').filter(has_port).map_or(server.as_str(), |(host, _)| host);
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-        if host.is_empty() || !(host.chars().all(is_plain) || host.starts_with('[')) || path.contains('@') {
-            return None;
-        }
-        let origin = match (scheme.as_str(), host) {
-            ("http" | "https", _) => format!("{scheme}://{server}"),
-            (_, "ssh.github.com" | "altssh.gitlab.com") => format!("https://{}", host.split_once('.')?.1),
-            _ => format!("https://{host}"),
-        };
-        let path = path.split(['?', '#']).next()?.trim_matches('/');
-        Some(Self { origin, host: host.to_owned(), path: path.strip_suffix(".git").unwrap_or(path).to_owned() })
-    }
 }
 
 impl Location {

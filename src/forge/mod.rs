@@ -3,6 +3,7 @@
 mod ci_job;
 mod client;
 mod discussion;
+mod http;
 mod location;
 mod pulls;
 mod retry;

@@ -4,7 +4,7 @@ use super::Repository;
 use crate::error::Result;
 use crate::project::repository_root;
 use crate::run::ChangedFile;
-use git2::{Diff, DiffOptions, Oid};
+use git2::{Diff, Oid};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -15,11 +15,17 @@ pub fn changed_since(paths: &[PathBuf], reference: &str) -> Result<Vec<ChangedFi
     let mut files = Vec::new();
     for path in one_of_each.values() {
         let repository = Repository::around(path)?;
-        let base = repository.git.find_commit(repository.fork_point(reference)?)?.tree()?;
-        let mut options = DiffOptions::new();
-        options.include_untracked(true).recurse_untracked_dirs(true).ignore_submodules(true);
-        let diff = repository.git.diff_tree_to_workdir_with_index(Some(&base), Some(&mut options))?;
-        files.extend(repository.changed_files(&diff, &repository.root));
+        let base = repository.fork_point(reference)?;
+        repository.fetch_files(base, is_analysed)?;
+        // The user's `git` knows every kind of index, and which files a sparse checkout leaves out.
+        let differing = ["diff", "--name-only", "--no-renames", "--ignore-submodules", "-z", &base.to_string(), "--"];
+        let mut names = repository.names(&differing)?;
+        names.extend(repository.names(&["ls-files", "--others", "--exclude-standard", "-z"])?);
+        let tree = repository.git.find_commit(base)?.tree()?;
+        for path in names.iter().map(Path::new).filter(|path| is_analysed(path)) {
+            let before = tree.get_path(path).map(|entry| repository.text_of(entry.id())).unwrap_or_default();
+            files.push(ChangedFile { path: repository.root.join(path), before });
+        }
     }
     Ok(files)
 }
@@ -37,6 +43,11 @@ impl Repository {
         Ok(head.and_then(|head| self.git.merge_base(commit, head).ok()).unwrap_or(commit))
     }
 
+    /// Empty if there is no such blob.
+    fn text_of(&self, id: Oid) -> String {
+        self.git.find_blob(id).map(|blob| String::from_utf8_lossy(blob.content()).into_owned()).unwrap_or_default()
+    }
+
     /// The files of a diff that analysis reads, as paths under `root`.
     pub(super) fn changed_files(&self, diff: &Diff, root: &Path) -> Vec<ChangedFile> {
         let mut files = Vec::new();
@@ -44,9 +55,8 @@ impl Repository {
             let (old, new) = (delta.old_file(), delta.new_file());
             let paths = new.path().into_iter().chain(old.path().filter(|_| old.path() != new.path()));
             for path in paths.filter(|path| is_analysed(path)) {
-                let blob = self.git.find_blob(old.id()).ok().filter(|_| old.path() == Some(path));
-                let before = blob.map(|blob| String::from_utf8_lossy(blob.content()).into_owned());
-                files.push(ChangedFile { path: root.join(path), before: before.unwrap_or_default() });
+                let before = if old.path() == Some(path) { self.text_of(old.id()) } else { String::new() };
+                files.push(ChangedFile { path: root.join(path), before });
             }
         }
         files

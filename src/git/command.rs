@@ -3,6 +3,7 @@
 use super::Repository;
 use crate::error::{Error, Result};
 use regex::Regex;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
@@ -15,10 +16,20 @@ impl Repository {
 
     /// What a command that must succeed prints.
     pub(super) fn ask(&self, arguments: &[&str], input: &str) -> Result<String> {
+        Ok(self.printed(arguments, input)?.trim().to_owned())
+    }
+
+    /// The same for a command that lists files with `-z`.
+    pub(super) fn names(&self, arguments: &[&str]) -> Result<BTreeSet<String>> {
+        Ok(self.printed(arguments, "")?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    fn printed(&self, arguments: &[&str], input: &str) -> Result<String> {
         let output = run(&mut self.command(arguments), input)?;
+        let verb = arguments.iter().find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or(&"");
         match output.status.success() {
-            true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-            false => Err(Error::new(format!("`git {}` failed: {}", arguments[0], complaint(&output.stderr)))),
+            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            false => Err(Error::new(format!("`git {verb}` failed: {}", complaint(&output.stderr)))),
         }
     }
 }

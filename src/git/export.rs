@@ -5,6 +5,7 @@
 
 use super::Repository;
 use crate::error::{Error, Result};
+use crate::model::Copied;
 use crate::source::shown;
 use crate::temporary::{Folder, while_intact};
 use git2::{FileMode, Oid, Tree};
@@ -53,6 +54,7 @@ impl Export {
 
     /// Makes it the copy of another commit. Writing files takes most of a review's time, so equal ones stay.
     pub fn switch(&mut self, repository: &Repository, commit: Oid) -> Result<()> {
+        repository.fetch_files(commit, is_read)?;
         let mut listing = Listing::default();
         listing.add(&repository.git, &repository.git.find_commit(commit)?.tree()?, Path::new(""))?;
         let files = FxHashSet::from_iter(listing.files.iter().cloned());
@@ -134,6 +136,10 @@ impl Export {
         named.map(|path| manifest.with_file_name(path)).chain(around).collect()
     }
 
+    pub fn copied(&self) -> Copied {
+        Copied { original: self.work_tree.clone(), copy: self.root.clone() }
+    }
+
     /// The copy of a path of the work tree.
     pub fn path_of(&self, in_work_tree: &Path) -> Result<PathBuf> {
         Ok(self.root.join(super::name_in(&self.work_tree, in_work_tree)?))
@@ -164,17 +170,20 @@ impl Listing {
         for entry in tree {
             let is_safe = |name: &&str| is_inside(name) && !name.eq_ignore_ascii_case(".git");
             let Some(path) = entry.name().ok().filter(is_safe).map(|name| folder.join(name)) else { continue };
-            let is_read = path.extension().is_none() || crate::source::has_extension(&path, &READ);
             match entry.filemode() {
                 mode if mode == i32::from(FileMode::Tree) => self.add(git, &git.find_tree(entry.id())?, &path)?,
                 mode if mode == i32::from(FileMode::Link) => self.links.push((path, entry.id())),
                 mode if mode == i32::from(FileMode::Commit) => self.submodules.push(path),
-                _ if is_read => self.files.push((path, entry.id())),
+                _ if is_read(&path) => self.files.push((path, entry.id())),
                 _ => {}
             }
         }
         Ok(())
     }
+}
+
+fn is_read(path: &Path) -> bool {
+    path.extension().is_none() || crate::source::has_extension(path, &READ)
 }
 
 fn is_inside(path: &str) -> bool {

@@ -49,6 +49,8 @@ impl FileDiff {
 impl Repository {
     /// `root` is where the files of `head` are.
     pub fn shown_diff(&self, base: Oid, head: Oid, root: &Path) -> Result<ShownDiff> {
+        self.fetch_files(base, |_| false)?;
+        self.fetch_differences(base, head)?;
         let (old, new) = (self.git.find_commit(base)?.tree()?, self.git.find_commit(head)?.tree()?);
         let mut options = DiffOptions::new();
         options.context_lines(3).indent_heuristic(true);

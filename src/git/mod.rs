@@ -8,6 +8,7 @@ mod export;
 mod fetch;
 mod hunks;
 mod on_head;
+mod partial;
 
 pub use branches::Push;
 pub use changed::changed_since;
@@ -40,8 +41,12 @@ impl Repository {
         let real = path.canonicalize().map_err(|error| Error::in_file(path, error))?;
         let git = git2::Repository::discover(&real).map_err(|error| match error.code() {
             git2::ErrorCode::NotFound => Error::new(format!("`{}` is not in a git repository", shown(&real))),
+            _ if error.message().contains("extension") => Error::from(error)
+                .with_help("this kind of repository cannot be read; run the command in a clone with git's defaults"),
             _ => error.into(),
         })?;
+        // libgit2 looks in the index for attributes, and cannot read a sparse or a split one.
+        git.set_index(&mut git2::Index::new()?)?;
         let root = git.workdir().and_then(|root| root.canonicalize().ok());
         Ok(Self { root: root.ok_or_else(|| Error::in_file(git.path(), "the repository has no work tree"))?, git })
     }

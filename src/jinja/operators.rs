@@ -100,7 +100,8 @@ fn arithmetic(operator: Op, left: &Value, right: &Value) -> Result<Option<Value>
         (Op::Mul, sequence @ (Value::Text(_) | Value::List(_)), Value::Int(times))
         | (Op::Mul, Value::Int(times), sequence @ (Value::Text(_) | Value::List(_))) => {
             let times = usize::try_from(*times).unwrap_or(0);
-            if sequence.weigh()?.saturating_mul(times) > limits::VALUE_BYTES {
+            let size = sequence.as_str().map_or_else(|| sequence.weigh(), |text| Ok(text.len()))?;
+            if size.saturating_mul(times) > limits::VALUE_BYTES {
                 return Err(too_large());
             }
             Some(match sequence.as_str() {

@@ -74,7 +74,7 @@ fn operators(source: &str) -> usize {
     let (mut in_tag, mut most, mut elifs) = (0, 0, 0);
     for (token, _) in machinery::tokenize(source, false, SYNTAX.clone()).map_while(Result::ok) {
         match token {
-            Token::VariableStart | Token::BlockStart | Token::Comma => in_tag = 0,
+            Token::VariableStart | Token::BlockStart | Token::Comma | Token::TemplateData(_) => in_tag = 0,
             Token::Ident("elif") => elifs += 1,
             _ => in_tag += 1,
         }

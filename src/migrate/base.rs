@@ -46,6 +46,21 @@ impl Base {
         Ok(Self { commit, name, branch, remote, is_remote: full.starts_with("refs/remotes/") })
     }
 
+    /// git keeps branches as files, so one that is named like the migration's folder leaves no room for it.
+    pub fn check_room(&self, repository: &Repository, is_pushed: bool) -> Result<()> {
+        let (name, remote) = (PREFIX.trim_end_matches('/'), &self.remote);
+        let exists = |place: &str| repository.git.find_reference(&format!("refs/{place}/{name}")).is_ok();
+        let (which, help) = match () {
+            () if exists("heads") => (String::new(), format!("rename it: git branch -m {name} {name}-work")),
+            () if is_pushed && exists(&format!("remotes/{remote}")) => {
+                (format!(" on {remote}"), "rename or delete it there".to_owned())
+            }
+            () => return Ok(()),
+        };
+        let cause = format!("git cannot make branches under `{PREFIX}` while there is a branch `{name}`{which}");
+        Err(Error::new(cause).with_help(help))
+    }
+
     /// The base as the remote has it now. Pushing from anything else would publish the user's own commits with the
     /// fixes, or propose again what is merged already.
     pub fn fetched(self, repository: &Repository) -> Result<Self> {
@@ -53,7 +68,7 @@ impl Base {
         if repository.remote_url(remote).is_none() {
             return Err(Error::new("the repository has no such remote to push to").with_help("name one with --remote"));
         }
-        let patterns = [format!("{PREFIX}*")].into_iter().chain(self.branch.clone());
+        let patterns = [format!("{}*", PREFIX.trim_end_matches('/'))].into_iter().chain(self.branch.clone());
         repository.fetch(remote, &patterns.collect::<Vec<_>>())?;
         let tips = repository.tips(&format!("refs/remotes/{remote}/"), "")?;
         let unpushed = Error::new(format!("{name} has commits that are not on {remote}"));

@@ -7,10 +7,9 @@
 use super::PREFIX;
 use super::stamp::digest;
 use crate::run::{Fix, ModelReport, tie};
+use crate::source::real_path;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
-
-use std::path::Path;
 
 /// Ends the name of a batch that changes keys.
 const REKEY: &str = ".rekey";
@@ -110,16 +109,15 @@ fn slug(text: &str) -> String {
 fn units<'f>(models: &'f [Fixable<'f>]) -> Vec<Vec<Step<'f>>> {
     let steps = tie(models.iter().collect(), |model| model.report.edited_macros());
     // By real path, since two models may be links to one file.
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let (mut first_edits, mut contested) = (FxHashMap::default(), FxHashSet::default());
     for file in models.iter().flat_map(|model| &model.fix.files) {
-        if *first_edits.entry(real(&file.file.path)).or_insert(&file.edits) != &file.edits {
-            contested.insert(real(&file.file.path));
+        if *first_edits.entry(real_path(&file.file.path)).or_insert(&file.edits) != &file.edits {
+            contested.insert(real_path(&file.file.path));
         }
     }
     tie(steps, |step| {
         let files = step.iter().flat_map(|model| &model.fix.files);
-        files.map(|file| real(&file.file.path)).filter(|path| contested.contains(path)).collect()
+        files.map(|file| real_path(&file.file.path)).filter(|path| contested.contains(path)).collect()
     })
 }
 

@@ -1,10 +1,9 @@
 //! Which models read which, and the dbt group of each. It evaluates every model, so it is read only when needed.
 
 use crate::error::Result;
-use crate::model::{Configured, Model};
-use crate::project::{ModelId, Project, Variables, Warehouse};
+use crate::model::nodes;
+use crate::project::{Project, Variables, Warehouse};
 use crate::run::ModelReport;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,14 +27,12 @@ impl Lineage {
         for (root, warehouses) in projects.into_iter().filter(|(root, _)| root.join("dbt_project.yml").is_file()) {
             let project = Project::load(root, variables.clone())?;
             let warehouse = Warehouse::named(warehouses.split(',').next().unwrap_or_default())?;
-            let read = |place| {
-                let (_, Configured { config, parsed, is_enabled, .. }) =
-                    Model::new(&project, ModelId(place), warehouse).as_saved()?;
-                is_enabled.then(|| (&project.models[place].path, config.text("group").to_owned(), parsed.refs))
-            };
-            for (path, group, refs) in (0..project.models.len()).into_par_iter().filter_map(read).collect::<Vec<_>>() {
-                lineage.0.entry(path.clone()).or_default().group = group;
-                for parent in refs {
+            for (file, node) in
+                project.models.iter().zip(nodes(&project, warehouse)).filter(|(_, node)| node.is_enabled)
+            {
+                let path = &file.path;
+                lineage.0.entry(path.clone()).or_default().group = node.config.text("group").to_owned();
+                for parent in node.parents {
                     lineage.0.entry(project.model(parent).path.clone()).or_default().children.insert(path.clone());
                 }
             }

@@ -100,6 +100,9 @@ impl Migration {
             // git may ask for a password.
             base = progress.suspend(|| base.fetched(&repository))?;
         }
+        if self.reach >= Reach::Branches {
+            base.check_room(&repository, self.reach >= Reach::Push)?;
+        }
         progress.set_message(format!("Analysing {}", base.name));
         let Plan { branches, earlier, summary } = Plan::new(self, &repository, &base, pulls.as_ref())?;
 

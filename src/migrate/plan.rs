@@ -5,16 +5,15 @@ use super::batches::{Batch, Fixable, batches};
 use super::earlier::Earlier;
 use super::lineage::Lineage;
 use super::owners::CodeOwners;
-use super::{Grouping, Migration, description, stamp};
+use super::{Grouping, Migration, Reach, description, stamp};
 use crate::error::{Error, Result};
 use crate::forge::Pulls;
 use crate::git::{Export, Repository};
 use crate::plan::Rule;
 use crate::report::commit_message;
 use crate::run::{self, ModelReport, Options, Report};
-use crate::source::{relative, shown};
+use crate::source::relative;
 use git2::{ObjectType, Oid, Tree};
-use regex::{Captures, Regex};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -55,7 +54,11 @@ impl Plan {
         export: &Export,
     ) -> Result<Self> {
         let is_described = pulls.is_some() || migration.is_verbose;
-        let options = Options { explain: is_described, ..in_export(&migration.options, export, base)? };
+        let options = Options {
+            explain: is_described,
+            writes: migration.reach > Reach::Plan,
+            ..in_export(&migration.options, export, base)?
+        };
         let report = run::examine(&options)?;
         let needs_lineage = (is_described || migration.by == Grouping::Owner) && report.fixes().next().is_some();
         let lineage =
@@ -100,15 +103,6 @@ fn in_export(options: &Options, export: &Export, base: &Base) -> Result<Options>
         copy if copy.exists() => Ok(PathBuf::from_iter(copy.components())),
         _ => Err(Error::in_file(path, format!("it is not in the base, {}", base.name)).with_help("commit it first")),
     };
-    // A selector's path may be from the working directory, which the copy is not under.
-    let path_in_selector = Regex::new(r"[^\s,:+@]*/[^\s,:+@*?\[]*").expect("the pattern is valid");
-    let moved = |found: &Captures| match copy(&PathBuf::from(&found[0])) {
-        Ok(copy) if !Path::new("dbt_project.yml").exists() => {
-            shown(&copy) + if found[0].ends_with('/') { "/" } else { "" }
-        }
-        _ => found[0].to_owned(),
-    };
-    let selectors = |all: &[String]| all.iter().map(|text| path_in_selector.replace_all(text, &moved).into()).collect();
     let mut changed = options.changed.clone();
     for file in changed.iter_mut().flat_map(|changed| &mut changed.files) {
         file.path = export.path_of(&file.path).unwrap_or_default();
@@ -116,8 +110,7 @@ fn in_export(options: &Options, export: &Export, base: &Base) -> Result<Options>
     Ok(Options {
         changed,
         paths: options.paths.iter().map(copy).collect::<Result<_>>()?,
-        select: selectors(&options.select),
-        exclude: selectors(&options.exclude),
+        copied: Some(export.copied()),
         ..options.clone()
     })
 }

@@ -90,5 +90,6 @@ fn is_intact(repository: &Repository, commit: &Commit, message: &str) -> Result<
     else {
         return Ok(false);
     };
+    [parent.id(), commit.id()].into_iter().try_for_each(|id| repository.fetch_files(id, |_| false))?;
     Ok(stated.trim() == check(text, &repository.changed_blobs(Some(&parent.tree()?), &commit.tree()?, "")?))
 }

@@ -11,7 +11,8 @@ pub(super) fn not_fixed(report: &Report) -> String {
     let line = |(number, what): &(usize, &str)| {
         format!("{WARNING}{what} {}{WARNING:#}; `dbt-idem check` says why.\n", count(*number, "model"))
     };
-    parts.iter().filter(|(number, _)| *number > 0).map(line).collect()
+    let warnings = report.warnings.iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}\n"));
+    parts.iter().filter(|(number, _)| *number > 0).map(line).chain(warnings).collect()
 }
 
 impl Outcome {

@@ -2,15 +2,17 @@
 
 mod config;
 mod context;
+mod graph;
 mod hooks;
 mod relation;
 mod select;
 
 pub use crate::jinja::readable;
 pub use config::{Config, Strategy};
+pub use graph::{Node, nodes};
 pub use hooks::{Hook, hooks};
 pub use relation::{Placeholder, Relation};
-pub use select::Selector;
+pub use select::{Candidates, Copied, Selector};
 
 use crate::jinja::{self, FileId, Site, Template, Text};
 use crate::project::{MacroFile, ModelId, Project, Warehouse};

@@ -1,20 +1,36 @@
 //! dbt's syntax for choosing models: names, paths, tags and the graph operators.
 
-use super::{Config, Model};
-use crate::error::{Error, Result, nearest};
-
+use super::{Node, nodes};
+use crate::error::{Error, Result};
 use crate::project::{ModelId, Project, Warehouse, yaml};
-use globset::{Glob, GlobMatcher};
-use rayon::prelude::*;
+use crate::source::relative;
+use globset::{GlobBuilder, GlobMatcher};
 use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 
 /// A union of intersections of terms.
 #[derive(Clone, Debug, Default)]
 pub struct Selector(Vec<Vec<Term>>);
 
+/// What a selector chooses from.
+pub struct Candidates<'c> {
+    project: &'c Project,
+    warehouse: &'static Warehouse,
+    copy: Option<&'c Copied>,
+    graph: OnceCell<Vec<Node>>,
+}
+
+/// The project is read from a copy of a folder, and the user's paths are those of the original.
+#[derive(Clone, Debug)]
+pub struct Copied {
+    pub original: PathBuf,
+    pub copy: PathBuf,
+}
+
 #[derive(Clone, Debug)]
 struct Term {
+    written: String,
     method: Method,
     value: String,
     pattern: GlobMatcher,
@@ -28,54 +44,77 @@ struct Term {
 #[derive(Clone, Debug)]
 enum Method {
     Name,
-    Path,
+    /// With the pattern as it reads from the working directory. The term's own is from the project's folder.
+    Path(GlobMatcher),
     File,
     Tag,
     Package,
     Config(String),
 }
 
-/// A model's config, and the models that it reads.
-type Node = (Config, Vec<ModelId>);
+impl<'c> Candidates<'c> {
+    pub fn new(project: &'c Project, warehouse: &'static Warehouse, copy: Option<&'c Copied>) -> Self {
+        Self { project, warehouse, copy, graph: OnceCell::new() }
+    }
+
+    fn graph(&self) -> &[Node] {
+        self.graph.get_or_init(|| nodes(self.project, self.warehouse))
+    }
+
+    fn original(&self, path: &Path) -> PathBuf {
+        let moved = self.copy.and_then(|copied| Some(copied.original.join(path.strip_prefix(&copied.copy).ok()?)));
+        moved.unwrap_or_else(|| path.to_owned())
+    }
+}
 
 impl Selector {
     pub fn parse(arguments: &[String]) -> Result<Self> {
-        let unions = arguments.iter().flat_map(|argument| argument.split_whitespace());
-        unions.map(|union| union.split(',').map(Term::parse).collect()).collect::<Result<_>>().map(Self)
+        let mut unions = Vec::new();
+        for argument in arguments {
+            // What a shell's `*` gives is a file's name, whatever signs it has.
+            if argument.contains(['/', '.']) && Path::new(argument).exists() {
+                unions.push(vec![Term::new(argument, "path", &globset::escape(&argument.replace('\\', "/")))?]);
+                continue;
+            }
+            for union in argument.split_whitespace() {
+                unions.push(union.split(',').map(Term::parse).collect::<Result<_>>()?);
+            }
+        }
+        Ok(Self(unions))
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The names that match no model and are close to one's, each with that name.
-    pub fn misspelt<'p>(&self, project: &'p Project) -> impl Iterator<Item = (&str, &'p str)> {
-        let names =
-            self.0.iter().flatten().filter(|term| matches!(term.method, Method::Name) && !term.value.contains('*'));
-        let idle = names.filter(|term| !project.model_ids().any(|id| term.matches(project, id, &|| &[])));
-        idle.filter_map(|term| {
-            Some((&*term.value, nearest(&term.value, project.models.iter().map(|model| &*model.name))?))
-        })
+    /// The terms that match no model, as they were written. A path that exists is no mistake, and does not count.
+    pub fn idle(&self, candidates: &Candidates) -> Vec<String> {
+        let is_idle = |term: &&Term| {
+            let exists = || {
+                let from_project = candidates.project.root().root.join(&term.value);
+                Path::new(&term.written).exists() || from_project.exists()
+            };
+            !(matches!(term.method, Method::Path(_)) && exists())
+                && !candidates.project.model_ids().any(|id| term.matches(candidates, id))
+        };
+        self.0.iter().flatten().filter(is_idle).map(|term| term.written.clone()).collect()
     }
 
-    pub fn models(&self, project: &Project, warehouse: &'static Warehouse) -> FxHashSet<ModelId> {
-        let graph = OnceCell::new();
-        let graph = || graph.get_or_init(|| nodes(project, warehouse)).as_slice();
-        let intersection =
-            |terms: &Vec<Term>| terms.iter().map(|term| term.models(project, &graph)).reduce(|a, b| &a & &b);
+    pub fn models(&self, candidates: &Candidates) -> FxHashSet<ModelId> {
+        let intersection = |terms: &Vec<Term>| terms.iter().map(|term| term.models(candidates)).reduce(|a, b| &a & &b);
         self.0.iter().filter_map(intersection).flatten().collect()
     }
 }
 
-fn nodes(project: &Project, warehouse: &'static Warehouse) -> Vec<Node> {
-    let node = |place| {
-        let model = Model::new(project, ModelId(place), warehouse);
-        match model.as_saved() {
-            Some((_, configured)) => (configured.config, configured.parsed.refs),
-            None => (model.inherited_config().unwrap_or_default(), Vec::new()),
-        }
+/// A pattern of paths from the working directory, made absolute. Its folders that exist are followed through links.
+fn absolute(pattern: &str) -> String {
+    let path = Path::new(".").join(pattern);
+    let resolved = |folder: &Path| {
+        let real = Some(folder).filter(|folder| folder.is_dir())?.canonicalize().ok()?;
+        let real = globset::escape(&real.to_string_lossy().replace('\\', "/"));
+        Some(format!("{}/{}", real.trim_end_matches('/'), path.strip_prefix(folder).ok()?.to_str()?))
     };
-    (0..project.models.len()).into_par_iter().map(node).collect()
+    path.ancestors().find_map(resolved).unwrap_or_default().trim_end_matches('/').to_owned()
 }
 
 impl Term {
@@ -86,38 +125,44 @@ impl Term {
             rest.split_once('+').and_then(|(digits, rest)| Some((steps(digits)?, rest))).unwrap_or((0, rest));
         let (down, rest) =
             rest.rsplit_once('+').and_then(|(rest, digits)| Some((steps(digits)?, rest))).unwrap_or((0, rest));
-        let (method, value) = match rest.split_once(':') {
-            Some(("fqn", value)) => (Method::Name, value),
-            Some(("path", value)) => (Method::Path, value),
-            Some(("file", value)) => (Method::File, value),
-            Some(("tag", value)) => (Method::Tag, value),
-            Some(("package", value)) => (Method::Package, value),
-            Some(("group", value)) => (Method::Config("group".to_owned()), value),
-            Some((method, value)) => match method.strip_prefix("config.") {
-                Some(key) => (Method::Config(key.to_owned()), value),
-                None => {
-                    return Err(Error::unknown(
-                        "selector method",
-                        method,
-                        &["fqn", "path", "file", "tag", "package", "group", "config.KEY"],
-                    ));
-                }
-            },
-            None if rest.contains(['/', '\\']) => (Method::Path, rest),
-            None if rest.ends_with(".sql") => (Method::File, rest),
-            None => (Method::Name, rest),
-        };
-        let value = value.replace('\\', "/").trim_start_matches("./").trim_end_matches('/').to_owned();
-        let pattern =
-            Glob::new(&value).map_err(|error| Error::new(format!("invalid selector `{text}`: {}", error.kind())))?;
+        let (method, value) = rest.split_once(':').filter(|_| !Path::new(rest).is_absolute()).unwrap_or(match rest {
+            _ if rest.contains(['/', '\\']) => ("path", rest),
+            _ if rest.ends_with(".sql") => ("file", rest),
+            _ => ("fqn", rest),
+        });
         let down = if childrens_parents { usize::MAX } else { down };
-        Ok(Self { method, pattern: pattern.compile_matcher(), value, up, down, childrens_parents })
+        Ok(Self { up, down, childrens_parents, ..Self::new(text, method, &value.replace('\\', "/"))? })
     }
 
-    fn matches<'g>(&self, project: &Project, id: ModelId, graph: &impl Fn() -> &'g [Node]) -> bool {
+    fn new(written: &str, method: &str, value: &str) -> Result<Self> {
+        let value = value.trim_start_matches("./").trim_end_matches('/').to_owned();
+        let compile = |pattern: &str| match GlobBuilder::new(pattern).literal_separator(method == "path").build() {
+            Ok(glob) => Ok(glob.compile_matcher()),
+            Err(error) => Err(Error::new(format!("invalid selector `{written}`: {}", error.kind()))),
+        };
+        let method = match method {
+            "fqn" => Method::Name,
+            "path" => Method::Path(compile(&absolute(&value))?),
+            "file" => Method::File,
+            "tag" => Method::Tag,
+            "package" => Method::Package,
+            "group" => Method::Config("group".to_owned()),
+            _ if let Some(key) = method.strip_prefix("config.") => Method::Config(key.to_owned()),
+            _ => {
+                let known = ["fqn", "path", "file", "tag", "package", "group", "config.KEY"];
+                return Err(Error::unknown("selector method", method, &known));
+            }
+        };
+        let (written, pattern) = (written.to_owned(), compile(&value)?);
+        Ok(Self { written, method, pattern, value, up: 0, down: 0, childrens_parents: false })
+    }
+
+    fn matches(&self, candidates: &Candidates, id: ModelId) -> bool {
+        let project = candidates.project;
         let file = project.model(id);
         let package = &project.packages[file.package];
         let is = |text: &str| self.pattern.is_match(text);
+        let declared = || project.properties.of_model(&crate::sql::Name::new(&file.name)).ok().flatten();
         match &self.method {
             Method::Name => {
                 let parts: Vec<&str> = std::iter::once(&package.name)
@@ -125,40 +170,43 @@ impl Term {
                     .chain([&file.name])
                     .map(String::as_str)
                     .collect();
-                let is_version =
-                    file.name.strip_prefix(&self.value).and_then(|rest| rest.strip_prefix("_v")).is_some_and(|_| {
-                        let declared = project.properties.of_model(&crate::sql::Name::new(&file.name));
-                        declared.is_ok_and(|declared| declared.is_some_and(|declared| declared.name == self.value))
-                    });
+                let is_version = file.name.strip_prefix(&self.value).is_some_and(|rest| rest.starts_with("_v"))
+                    && declared().is_some_and(|declared| declared.name == self.value);
                 is(&file.name)
                     || is_version
                     || (0..2).any(|from| (from + 1..=parts.len()).any(|to| is(&parts[from..to].join("."))))
             }
-            Method::Path => {
-                let paths = [crate::source::relative(&file.path, &package.root), crate::source::shown(&file.path)];
-                paths.iter().any(|path| std::path::Path::new(path).ancestors().any(|part| self.pattern.is_match(part)))
+            Method::Path(absolute) => {
+                // As in dbt, a YAML file stands for the models that it describes.
+                let is_yaml = crate::source::has_extension(Path::new(&self.value), &["yml", "yaml"]);
+                let described = is_yaml.then(declared).flatten().map(|declared| &declared.file.path);
+                described.into_iter().chain([&file.path]).any(|path| {
+                    Path::new(&relative(path, &package.root)).ancestors().any(|part| self.pattern.is_match(part))
+                        || candidates.original(path).ancestors().any(|part| absolute.is_match(part))
+                })
             }
             Method::File => is(&file.name) || is(&format!("{}.sql", file.name)),
             Method::Package => is(&package.name),
-            Method::Tag => graph()[id.0].0.tags().into_iter().any(is),
+            Method::Tag => candidates.graph()[id.0].config.tags().into_iter().any(is),
             Method::Config(path) => {
                 let mut keys = path.split('.');
-                let top = graph()[id.0].0.get(keys.next().unwrap_or_default());
+                let top = candidates.graph()[id.0].config.get(keys.next().unwrap_or_default());
                 yaml::list(keys.fold(top, |value, key| &value[key])).iter().any(|value| is(&yaml::text(value)))
             }
         }
     }
 
-    fn models<'g>(&self, project: &Project, graph: &impl Fn() -> &'g [Node]) -> FxHashSet<ModelId> {
-        let matched: FxHashSet<ModelId> = project.model_ids().filter(|id| self.matches(project, *id, graph)).collect();
+    fn models(&self, candidates: &Candidates) -> FxHashSet<ModelId> {
+        let project = candidates.project;
+        let matched: FxHashSet<ModelId> = project.model_ids().filter(|id| self.matches(candidates, *id)).collect();
         if self.up == 0 && self.down == 0 {
             return matched;
         }
         let mut children = vec![Vec::new(); project.models.len()];
-        for (child, (_, parents)) in graph().iter().enumerate() {
-            parents.iter().for_each(|parent| children[parent.0].push(ModelId(child)));
+        for (child, node) in candidates.graph().iter().enumerate() {
+            node.parents.iter().for_each(|parent| children[parent.0].push(ModelId(child)));
         }
-        let parents = |id: ModelId| graph()[id.0].1.clone();
+        let parents = |id: ModelId| candidates.graph()[id.0].parents.clone();
         let below = reach(&matched, self.down, |id| children[id.0].clone());
         let above =
             if self.childrens_parents { reach(&below, usize::MAX, parents) } else { reach(&matched, self.up, parents) };

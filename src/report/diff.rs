@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 /// Paths are from the repository's root, or from the working directory outside one.
 pub fn diff(changes: &[Change], is_coloured: bool) -> String {
-    let name = |path: &std::path::Path| repository_path(&path.canonicalize().unwrap_or_else(|_| path.to_owned()));
+    let name = |path: &std::path::Path| repository_path(&crate::source::real_path(path));
     changes.iter().map(|change| diff_of(change, &name(&change.before.path), is_coloured)).collect()
 }
 

@@ -63,6 +63,7 @@ pub fn explain_model(model: &ModelReport) -> String {
 impl Explanation {
     /// How to remove the duplicates that a table has.
     pub fn removal(&self, model: &str) -> String {
+        let model = super::selector_word(model);
         let by_hand = "copy the table, keeping the latest row of each key, and swap the copy in";
         match self.forbids_full_refresh {
             true => format!("The model forbids a full refresh, so to remove them, {by_hand}."),

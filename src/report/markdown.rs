@@ -23,6 +23,13 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// A shell's word that selects a model in dbt, which reads spaces and signs as syntax even in quotes.
+pub fn selector_word(name: &str) -> String {
+    let is_plain =
+        |(place, c): &(usize, char)| c.is_alphanumeric() || *c == '_' || *place > 0 && matches!(c, '.' | '-');
+    shell_word(&name.char_indices().map(|at| if is_plain(&at) { at.1 } else { '?' }).collect::<String>())
+}
+
 impl Markdown<'_> {
     /// At most `limit` bytes. A model whose fix is `suggested` on its lines gets one line, as do those that do not fit.
     pub fn summary(&self, found: &[Diagnostic], suggested: &[&str], limit: usize) -> String {
@@ -114,7 +121,7 @@ impl Markdown<'_> {
     /// A paragraph on what the fix costs and needs, if there is anything to say.
     pub fn effects(model: &ModelReport) -> String {
         let Some(fix) = &model.fix else { return String::new() };
-        let explain = code(&format!("dbt-idem explain {}", shell_word(&model.name)));
+        let explain = code(&format!("dbt-idem explain {}", selector_word(&model.name)));
         let effects = [
             fix.window.map(|window| format!("Each run will read {window} of rows again.")),
             fix.new_column.as_deref().map(|column| format!("The next run adds and fills the column {}.", code(column))),

@@ -23,7 +23,7 @@ pub use explain::{explain_model, explain_rule};
 pub use github::github;
 pub use gitlab::gitlab;
 pub use json::json;
-pub use markdown::{Markdown, shell_word};
+pub use markdown::{Markdown, selector_word, shell_word};
 pub use rdjson::rdjson;
 pub use sarif::sarif;
 pub use summary::{check_summary, fix_summary};

@@ -23,13 +23,9 @@ fn none_incremental(report: &Report) -> String {
     }
 }
 
-fn warnings(report: &Report) -> String {
-    report.warnings.iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}\n")).collect()
-}
-
 /// With `is_verbose`, every model is named.
 pub fn fix_summary(report: &Report, is_dry_run: bool, is_verbose: bool) -> String {
-    let (mut out, most) = (warnings(report), if is_verbose { usize::MAX } else { NAMED });
+    let (mut out, most) = (String::new(), if is_verbose { usize::MAX } else { NAMED });
     let (total, fixed) = (count(report.models.len(), "incremental model"), report.fixes().count());
     _ = match (fixed, report.models.len()) {
         (_, 0) => writeln!(out, "{}", none_incremental(report)),
@@ -173,5 +169,5 @@ pub fn check_summary(report: &Report) -> String {
     if unanalysed > 0 {
         _ = writeln!(out, "{BAD}{} could not be analysed.{BAD:#}", count(unanalysed, "model"));
     }
-    warnings(report) + &out
+    out
 }

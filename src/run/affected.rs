@@ -4,7 +4,7 @@ use super::Options;
 use crate::error::Result;
 use crate::jinja::cut_macros;
 use crate::limits;
-use crate::model::Selector;
+use crate::model::{Candidates, Selector};
 use crate::project::{self, Found, ModelId, Project, Warehouse, yaml};
 use crate::source::{SourceFile, has_extension, has_word};
 use rustc_hash::FxHashSet;
@@ -87,7 +87,11 @@ impl Changed {
                 |id: &ModelId| project.model(*id).name.replace(|c: char| !c.is_alphanumeric() && c != '_', "?");
             let below: Vec<String> = affected.iter().map(|id| format!("file:{}+", pattern(id))).collect();
             // The warehouse is not known until there is a model to examine, and seldom bears on `ref()`.
-            affected.extend(Selector::parse(&below).unwrap_or_default().models(project, &Warehouse::all()[0]));
+            affected.extend(Selector::parse(&below).unwrap_or_default().models(&Candidates::new(
+                project,
+                &Warehouse::all()[0],
+                None,
+            )));
         }
         affected
     }

@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::plan::{Rule, RuleSet};
 use crate::project::repository_root;
 use crate::source::{BOM, relative};
+use crate::temporary::{replace, uninterrupted};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 const VERSION: u64 = 1;
@@ -111,13 +111,8 @@ impl Baseline {
             self.document.models.entry(name).or_default().extend(rules);
         }
         self.document.models.retain(|_, rules| !rules.is_empty());
-        let write = || {
-            let create = |path: &Path| std::fs::File::create_new(path);
-            let mut file = tempfile::Builder::new().prefix(".dbt-idem-").make_in(self.folder(), create)?;
-            writeln!(file, "{}", serde_json::to_string_pretty(&self.document)?)?;
-            file.persist(self.path.canonicalize().unwrap_or_else(|_| self.path.clone())).map_err(|error| error.error)
-        };
-        write().map_err(|error: std::io::Error| Error::in_file(&self.path, error))?;
+        let write = || replace(&self.path, &(serde_json::to_string_pretty(&self.document)? + "\n"));
+        uninterrupted(write).map_err(|error: std::io::Error| Error::in_file(&self.path, error))?;
         Ok(self.document.models.values().map(BTreeSet::len).sum())
     }
 }

@@ -3,7 +3,7 @@
 use super::Fix;
 use crate::edit::{FileEdits, apply};
 use crate::error::{Error, Result};
-use crate::source::SourceFile;
+use crate::source::{SourceFile, real_path};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -15,12 +15,13 @@ pub struct Change {
     pub after: String,
 }
 
-/// In order of path. An edit that several fixes share is made once.
+/// In order of path. An edit that several fixes share is made once, also through links.
 pub fn changes<'f>(fixes: impl IntoIterator<Item = &'f Fix>) -> Result<Vec<Change>> {
     let mut by_path = BTreeMap::<_, FileEdits>::new();
     for file in fixes.into_iter().flat_map(|fix| &fix.files) {
+        let path = &file.file.path;
         by_path
-            .entry(file.file.path.as_os_str())
+            .entry(if path.is_symlink() { real_path(path) } else { path.clone() }.into_os_string())
             .and_modify(|all| all.edits.extend(file.edits.iter().cloned()))
             .or_insert_with(|| file.clone());
     }

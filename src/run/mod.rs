@@ -7,8 +7,10 @@ mod changes;
 mod configure;
 mod evidence;
 mod examine;
+mod links;
 mod outcome;
 mod replacement;
+mod selection;
 mod shared_macros;
 mod solve;
 mod suppressions;
@@ -29,7 +31,7 @@ pub use write::write;
 
 use crate::analysis::Upstream;
 use crate::error::{Error, Result};
-use crate::model::Selector;
+use crate::model::{Candidates, Copied, Selector};
 use crate::plan::RuleSet;
 use crate::project::{self, Found, Lookback, ModelId, ModelSettings, Project, Settings, Variables, Warehouse};
 use crate::source::shown;
@@ -50,6 +52,10 @@ pub struct Options {
     pub variables: Variables,
     /// Only the models that these files affect.
     pub changed: Option<Changed>,
+    /// Where the paths are those of a commit's copy.
+    pub copied: Option<Copied>,
+    /// The command goes on to write, so an `exclude` here that matches nothing is an error.
+    pub writes: bool,
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
@@ -72,12 +78,20 @@ struct Run<'r> {
     boundary: &'r Path,
 }
 
+/// What is gathered from each project, and judged after the last.
+#[derive(Default)]
+struct Seen {
+    idle: selection::Idle,
+    links: links::Links,
+}
+
 pub fn examine(options: &Options) -> Result<Report> {
     RuleSet::named(&[&options.rules[..], &options.ignore_rules].concat())?;
     let mut report = Report::default();
     let projects = affected::projects_of(options)?;
+    let mut seen = Seen::default();
     for (place, found) in projects.iter().enumerate() {
-        examine_project(found, options, options.is_last && place + 1 == projects.len(), &mut report)?;
+        examine_project(found, options, options.is_last && place + 1 == projects.len(), &mut report, &mut seen)?;
     }
     // A change, or the files of a commit, may well affect no model.
     let is_of_change = options.changed.is_some() && !projects.is_empty()
@@ -91,15 +105,23 @@ pub fn examine(options: &Options) -> Result<Report> {
             false => Error::new(format!("no model in {} matches the selection", paths.join(", "))),
         });
     }
+    report.warnings.extend(seen.idle.warnings(&projects, options)?);
     // A name can have a hole in it.
     report.reword(crate::jinja::readable);
     // Projects can share a folder of models.
     report.models.sort_by(|a, b| a.source.path.as_os_str().cmp(b.source.path.as_os_str()));
     report.models.dedup_by(|a, b| a.source.path == b.source.path);
+    seen.links.hold_back_disputed(&mut report);
     Ok(report)
 }
 
-fn examine_project(found: &Found, options: &Options, is_last: bool, report: &mut Report) -> Result<()> {
+fn examine_project(
+    found: &Found,
+    options: &Options,
+    is_last: bool,
+    report: &mut Report,
+    seen: &mut Seen,
+) -> Result<()> {
     let variables = options.variables.clone();
     let project = if found.root.is_dir() {
         Project::load(&found.root, variables)?
@@ -139,20 +161,18 @@ fn examine_project(found: &Found, options: &Options, is_last: bool, report: &mut
             Err(error) => return Err(error),
         },
     };
+    let candidates = Candidates::new(&project, warehouses[0], options.copied.as_ref());
+    seen.idle.add(&project, select.idle(&candidates), exclude.idle(&candidates));
     if !select.is_empty() {
-        let selected = select.models(&project, warehouses[0]);
+        let selected = select.models(&candidates);
         models.retain(|id| selected.contains(id));
     }
-    let excluded: FxHashSet<ModelId> = exclude.models(&project, warehouses[0]);
+    let excluded: FxHashSet<ModelId> = exclude.models(&candidates);
     let selected = models.len();
     models.retain(|id| options.explain || !excluded.contains(id));
     report.models_seen += models.len();
     report.models_excluded += selected - models.len();
-    for (written, meant) in exclude.misspelt(&project) {
-        report
-            .warnings
-            .push(format!("`{written}` excludes no model of `{}`; did you mean `{meant}`?", project.root().name));
-    }
+    drop(candidates);
 
     let upstreams: Vec<Upstream> = warehouses.iter().map(|warehouse| Upstream::new(&project, warehouse)).collect();
     let outermost = found.paths.iter().filter(|path| root.starts_with(path)).min_by_key(|path| path.as_os_str().len());
@@ -169,6 +189,9 @@ fn examine_project(found: &Found, options: &Options, is_last: bool, report: &mut
     let examined: Vec<_> = models.par_iter().with_max_len(1).map(|id| run.examine(*id, true)).collect();
     let mut reports: Vec<ModelReport> = examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     run.agree_on_macros(&mut reports, &excluded)?;
+    if reports.iter().any(|model| model.fix.is_some()) {
+        seen.links.add(&project);
+    }
     report.models.extend(reports);
     if is_last {
         std::mem::forget(upstreams);

@@ -1,7 +1,8 @@
 //! Fixes that are made together or not at all.
 
-use super::ModelReport;
+use super::{ModelReport, Report};
 use crate::jinja::FileId;
+use crate::plan::Cause;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -20,6 +21,19 @@ pub fn tie<T, K: Hash + Eq>(items: Vec<T>, keys: impl Fn(&T) -> Vec<K>) -> Vec<V
     let mut groups = BTreeMap::<usize, Vec<T>>::new();
     items.into_iter().zip(leaders).for_each(|(item, leader)| groups.entry(leader).or_default().push(item));
     groups.into_values().collect()
+}
+
+impl Report {
+    /// Drops each fix that there is a reason against, with those that go with it.
+    pub(super) fn hold_back_tied(&mut self, cause: Cause, mut reason: impl FnMut(&ModelReport) -> Option<String>) {
+        let models = &mut self.models;
+        for tied in tie(Vec::from_iter(0..models.len()), |place| models[*place].edited_macros()) {
+            let reasons: Vec<String> = tied.iter().filter_map(|place| reason(&models[*place])).collect();
+            if let Some(first) = reasons.first() {
+                tied.iter().for_each(|place| models[*place].hold_back(cause, first));
+            }
+        }
+    }
 }
 
 impl ModelReport {

@@ -3,31 +3,35 @@
 //! Every new text is first written beside its file. Only then are they renamed into place, those that models depend on
 //! first. If a rename fails, the ones before it are undone.
 
-use super::{Change, Report, changes, tie};
+use super::{Change, Report, changes};
 use crate::edit::FileEdits;
 use crate::error::{Error, Result};
 use crate::plan::Cause;
-use crate::source::has_extension;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use tempfile::TempPath;
+use crate::source::{has_extension, real_path};
+use crate::temporary::{replace, stage, sweep};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
 
-/// Drops from the report the fixes that cannot be written, and gives the error for each such file.
+/// Drops from the report the fixes that cannot be written, and gives the error for each such file. The caller runs it
+/// [uninterrupted](crate::temporary::uninterrupted).
 pub fn write(report: &mut Report) -> Result<Vec<Error>> {
+    // Two runs in one project take turns, so what is staged there is of a run that was killed.
+    let projects: BTreeSet<_> = report.models.iter().map(|model| &model.project).collect();
+    let locks: io::Result<Vec<File>> =
+        projects.iter().map(|project| File::open(project).and_then(|folder| folder.lock().map(|()| folder))).collect();
     let mut errors: Vec<Error> = Vec::new();
-    let models = &mut report.models;
-    for tied in tie(Vec::from_iter(0..models.len()), |place| models[*place].edited_macros()) {
-        let error_in = |place: &usize| models[*place].fix.as_ref()?.files.iter().find_map(|file| check(file).err());
-        let found: Vec<Error> = tied.iter().filter_map(error_in).collect();
-        if let Some(first) = found.first() {
-            tied.iter().for_each(|place| models[*place].hold_back(Cause::Unwritable, &first.message));
-        }
-        for error in found {
-            errors.extend(errors.iter().all(|known| known.message != error.message).then_some(error));
-        }
-    }
+    report.hold_back_tied(Cause::Unwritable, |model| {
+        let error = model.fix.as_ref()?.files.iter().find_map(|file| check(file).err())?;
+        errors.extend(errors.iter().all(|known| known.message != error.message).then(|| error.clone()));
+        Some(error.message)
+    });
 
     let mut changes = changes(report.fixes())?;
+    if locks.is_ok() {
+        let folder = |change: &Change| Some(real_path(&change.before.path).parent()?.to_owned());
+        changes.iter().filter_map(folder).collect::<BTreeSet<_>>().iter().for_each(|folder| sweep(folder));
+    }
     changes.sort_by_key(|change| (!change.is_new, has_extension(&change.before.path, &["sql"])));
     let failed =
         |change: &Change, error: io::Error| Error::in_file(&change.before.path, error).with_help("no file was changed");
@@ -56,31 +60,11 @@ fn check(edits: &FileEdits) -> Result<()> {
     Err(Error::in_file(path, cause))
 }
 
-/// Writes the text beside the file, with its mode. A symbolic link stays one.
-fn stage(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = target.parent().unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let create = |path: &Path| std::fs::File::create_new(path);
-    let mut temporary = tempfile::Builder::new().prefix(".dbt-idem-").make_in(folder, create)?;
-    temporary.write_all(text.as_bytes())?;
-    if let Ok(metadata) = target.metadata() {
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::MetadataExt;
-            // Only root can give a file away, and only root needs to.
-            std::os::unix::fs::fchown(temporary.as_file(), Some(metadata.uid()), Some(metadata.gid())).ok();
-        }
-        temporary.as_file().set_permissions(metadata.permissions())?;
-    }
-    Ok((temporary.into_temp_path(), target))
-}
-
 /// As far as can be, since the disk has just failed.
 fn undo(change: &Change) {
     let path = &change.before.path;
     _ = match change.is_new {
         true => std::fs::remove_file(path),
-        false => stage(path, &change.before.text).and_then(|(temporary, target)| Ok(temporary.persist(target)?)),
+        false => replace(path, &change.before.text),
     };
 }

@@ -32,6 +32,7 @@ impl Review {
     /// With `takes_all`, old findings in the affected models are reported too.
     pub fn of(repository: &Repository, base: Oid, head: Oid, options: &Options, takes_all: bool) -> Result<Self> {
         let export = Export::of(repository, head)?;
+        let options = &Options { copied: Some(export.copied()), ..options.clone() };
         let mut diff = repository.shown_diff(base, head, &export.root)?;
         let changed = Some(Changed { files: std::mem::take(&mut diff.changed), reaches_downstream: true });
         let paths = options.paths.iter().map(|path| export.path_of(path)).collect::<Result<_>>()?;

@@ -215,3 +215,15 @@ def test_the_token_goes_to_no_other_server(forge):
         assert other.requests == []
     finally:
         other.close()
+
+
+def test_an_empty_answer_is_not_a_pull_request(forge):
+    forge.faults.append(("POST", Answer(200, {}), False))
+    done = forge.migrate(status=2)
+    assert "opened" not in done.stdout and "does not name what was made" in done.stderr and forge.pulls == []
+
+
+def test_a_list_that_never_ends_is_given_up(forge):
+    for page in range(600):
+        forge.faults.append(("GET", Answer(200, [], {"link": f'<{forge.url}/?page={page}>; rel="next"'}), False))
+    assert "limit of 500 pages" in forge.migrate(status=2).stderr

@@ -6,6 +6,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// A model with two warnings and a note, all with safe fixes.
+pub const ORDERS: &str = "\
+{{ config(materialized='incremental', incremental_strategy='merge', unique_key='id') }}
+
+select id, amount, updated_at -- in €
+from {{ source('raw', 'orders') }}
+{% if is_incremental() %}
+where updated_at > (select max(updated_at) from {{ this }})
+{% endif %}
+";
+
 pub struct Sandbox(tempfile::TempDir);
 
 pub struct Ran {
@@ -21,6 +32,20 @@ impl Sandbox {
         git2::Repository::init(sandbox.0.path()).unwrap();
         files.into_iter().for_each(|(path, text)| sandbox.write(path, text));
         sandbox
+    }
+
+    /// A project on DuckDB with a copy of [`ORDERS`] at each path.
+    pub fn with_models(paths: &[&str]) -> Self {
+        let project = [("dbt_project.yml", "name: shop\nprofile: shop\n"), ("dbt-idem.yml", "warehouse: duckdb\n")];
+        Self::new(project.into_iter().chain(paths.iter().map(|path| (*path, ORDERS))))
+    }
+
+    /// What a git command that must succeed prints. Its words are parted by spaces.
+    #[track_caller]
+    pub fn git(&self, words: &str) -> String {
+        let mut git = Command::new("git");
+        git.args(words.split(' ')).current_dir(self.path(".")).env("GIT_CONFIG_GLOBAL", self.path("home/git"));
+        Ran::of(&mut git).exits(0).stdout
     }
 
     pub fn path(&self, path: &str) -> PathBuf {

@@ -1,0 +1,95 @@
+//! `--select` and `--exclude` mean what they mean in dbt.
+
+mod sandbox;
+
+use sandbox::{ORDERS, Sandbox};
+
+const MODELS: [&str; 4] =
+    ["models/legacy/a.sql", "models/legacy/b+ [old], too.sql", "models/marts/c.sql", "models/d.sql"];
+
+fn chosen(sandbox: &Sandbox, folder: &str, arguments: &[&str]) -> String {
+    let ran = sandbox.run_in(folder, &[&["check", "--format", "json"], arguments].concat());
+    assert!(!ran.stderr.contains("no model"), "{}", ran.stderr);
+    let mut names: Vec<String> = ran.models().iter().map(|model| model["name"].as_str().unwrap()[..1].into()).collect();
+    names.sort();
+    names.concat()
+}
+
+#[test]
+fn a_flag_takes_several_values_and_any_spelling_of_a_path() {
+    let shop = Sandbox::with_models(&MODELS);
+    shop.write("models/legacy/schema.yml", "models:\n  - name: d\n");
+    shop.write("models/legacy/README.md", "");
+    let [file, folder, glob] =
+        [MODELS[2], "models/legacy/", "models/leg*/*.sql"].map(|path| shop.path(path).display().to_string());
+    for (arguments, expected) in [
+        (&["--select", "a", "c"][..], "ac"),
+        (&["--select", "a c", "--select", "d"], "acd"),
+        (&["--select", MODELS[0], MODELS[2]], "ac"),
+        (&["--exclude", MODELS[0], MODELS[1], "models/legacy/README.md"], "cd"),
+        (&["--exclude", "models/legacy/*"], "cd"),
+        (&["--select", "models/*.sql"], "d"),
+        (&["--select", "models/legacy/schema.yml"], "d"),
+        (&["--exclude", &file, &folder], "d"),
+        (&["--exclude", &format!("path:{glob}")], "cd"),
+        (&["--exclude", "a", "--", MODELS[0], MODELS[2]], "c"),
+        (&["models/legacy", "--exclude", "a"], "b"),
+    ] {
+        assert_eq!(chosen(&shop, ".", arguments), expected, "{arguments:?}");
+    }
+    assert_eq!(chosen(&shop, "models/marts", &["../..", "--exclude", "../legacy", "./c.sql"]), "d");
+}
+
+#[test]
+fn paths_hold_in_the_copy_of_a_commit() {
+    let shop = Sandbox::with_models(&[]);
+    shop.commit();
+    MODELS.iter().for_each(|path| shop.write(path, ORDERS));
+    shop.commit();
+    let legacy = shop.path("models/legacy").display().to_string();
+    for command in [&["migrate", "--dry-run"][..], &["suggest", "--dry-run", "--changed-since", "HEAD~1"]] {
+        let printed = shop.run(&[command, &["--exclude", &legacy]].concat()).exits(0).stdout;
+        assert!(
+            printed.contains("marts") && !printed.contains("a.sql") && !printed.contains("idem/legacy"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn an_exclusion_that_matches_nothing_stops_a_write() {
+    let shop = Sandbox::with_models(&MODELS);
+    shop.commit();
+    let before = shop.files();
+    for term in ["models/legcy", "tag:legacy", "legacy_*", "/nowhere/a.sql"] {
+        for command in ["fix", "unit-tests", "migrate"] {
+            let said = shop.run(&[command, "--exclude", "a", term]).exits(2).stderr;
+            assert!(said.contains(&format!("`{term}` excludes no model")), "{said}");
+        }
+        assert!(shop.run(&["check", "-q", "--exclude", term]).exits(1).stderr.contains("excludes no model"));
+    }
+    assert!(shop.run(&["check", "--select", "a", "e"]).exits(1).stderr.contains("`e` selects no model"));
+    assert_eq!((shop.files(), shop.git("branch --list dbt-idem/*")), (before, String::new()));
+}
+
+#[test]
+fn an_exclusion_may_be_for_another_project_of_the_repository() {
+    let repository = Sandbox::new([("dbt-idem.yml", "warehouse: duckdb\n")]);
+    for name in ["one", "two"] {
+        repository.write(&format!("{name}/dbt_project.yml"), format!("name: {name}\n"));
+        repository.write(&format!("{name}/models/{name}.sql"), ORDERS);
+    }
+    for path in ["one", "."] {
+        assert!(!repository.run(&["fix", path, "--exclude", "two"]).exits(0).stderr.contains("excludes"));
+    }
+    assert_eq!(repository.files()["two/models/two.sql"], ORDERS);
+}
+
+#[test]
+fn the_files_of_pre_commit_are_never_taken_for_exclusions() {
+    let shop = Sandbox::with_models(&MODELS);
+    let hook = |arguments: &[&str]| shop.run_with(&[("PRE_COMMIT", "1")], arguments);
+    assert!(hook(&["fix", "--exclude", "a", MODELS[2]]).exits(2).stderr.contains("end the hook's `args` with `--`"));
+    hook(&["fix", "--exclude", "a", "--", MODELS[2]]).exits(0);
+    assert_eq!(MODELS.map(|path| shop.files()[path] == ORDERS), [true, true, false, true]);
+}

@@ -55,35 +55,3 @@ def deliveries(batches, kind):
         sources = {"events": Table(kinds, rows[:]), "tested_events": Table(kinds, tested), "accounts": ACCOUNTS}
         result.append(Delivery(sources, START + timedelta(hours=newest, minutes=2 * len(result) + 1)))
     return result
-
-
-def random_batches(random, kind, *, late_ties=True, null_accounts=True):
-    """Copies, ties, NULLs and late rows, within the promises: a late row has its key, and is under three days late."""
-    step = 24 if kind == "date" else 1
-    batches, earlier, newest = [], [], random.choice([-120, -48, 24, 720])
-
-    def row(hours, is_late):
-        def key(count):
-            return None if not is_late and random.random() < 0.15 else random.randint(1, count)
-
-        values = (random.choice(["north", "south", None]), random.choice(["open", "paid", None]), random.randint(1, 9))
-        return (key(12), key(4) or (None if null_accounts else 1), *values, hours // step * step)
-
-    for _ in range(random.randint(2, 4)):
-        batch = [row(newest + random.randint(step, 100), False) for _ in range(random.randint(0 if earlier else 3, 6))]
-        if earlier:
-            batch += [
-                row(newest - random.choice([0, random.randint(0, 47)]), True) for _ in range(random.randint(0, 3))
-            ]
-        else:
-            batch += [(90, 5, "west", "open", 1, newest - 24 * 800), (91, 6, "west", "paid", 1, newest)]
-        if not late_ties:
-            batch = [new for new in batch if all(new[5] != old[5] for old in earlier)]
-        recent = [old for old in earlier if late_ties and old[5] > newest - 48 and None not in old[:2]]
-        for original in random.sample(batch + recent, min(len(batch), 3)):
-            batch.append(random.choice([original, (*original[:4], random.randint(1, 9), original[5])]))
-        random.shuffle(batch)
-        batches.append(batch)
-        earlier += batch
-        newest = max(old[5] for old in earlier)
-    return batches

@@ -2,12 +2,14 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from types import SimpleNamespace
 
 import jinja2
 
 THIS = "target_table"
 JINJA = jinja2.Environment(extensions=["jinja2.ext.do"], undefined=jinja2.StrictUndefined)
+compiled = lru_cache(maxsize=64)(JINJA.from_string)
 
 
 class Returned(Exception):
@@ -32,8 +34,8 @@ class Model:
     def __init__(self, text, macros, engine):
         self.text = text
         self.engine = engine
-        self.template = JINJA.from_string(text)
-        self.macros = JINJA.from_string(macros)
+        self.template = compiled(text)
+        self.macros = compiled(macros)
         self.config = {}
         self.render()
         key = self.config.get("unique_key", [])
@@ -44,7 +46,7 @@ class Model:
         text = self.engine.types["text"]
         return self.engine.md5.format(" || '-' || ".join(f"coalesce(cast({p} as {text}), '_null_')" for p in parts))
 
-    def render(self, table=None, run_query=None, template=None):
+    def render(self, table=None, run_query=None, template=None, relation=lambda *names: names[-1]):
         """The SQL of an incremental run on `table`, or of a full refresh."""
         results = {}
         columns = [SimpleNamespace(name=name) for name in (table.kinds if table else [])]
@@ -53,7 +55,8 @@ class Model:
             "execute": run_query is not None,
             "is_incremental": lambda: table is not None,
             "config": lambda **settings: self.config.update(settings) or "",
-            "source": lambda _, name: name,
+            "source": relation,
+            "ref": relation,
             "var": lambda _, default: default,
             "return": give_back,
             "run_query": run_query,
@@ -70,7 +73,7 @@ class Model:
     def hook_statements(self, table):
         statements = []
         with suppress(KeyError):
-            statements.append(self.render(table, statements.append, JINJA.from_string(self.config["pre_hook"])))
+            statements.append(self.render(table, statements.append, compiled(self.config["pre_hook"])))
         return statements
 
     def select(self, delivery, table=None):

@@ -13,20 +13,31 @@ from pathlib import Path
 MODEL = """{{{{ config(materialized='incremental', incremental_strategy='merge', unique_key='id') }}}}
 
 with step_0 as (
-    select id, updated_at, {columns}
-    from {parent}
-    {{% if is_incremental() %}}
-    where updated_at > (select max(updated_at) from {{{{ this }}}})
-    {{% endif %}}
+{branches}
 ){steps}
 
 select * from step_{last}
 """
-BASE = {"models": 200, "columns": 20, "ctes": 5, "depth": 5}
+BRANCH = """    select id, updated_at, {columns}
+    from {parent}
+    {{% if is_incremental() %}}
+    where updated_at > (select max(updated_at) from {{{{ this }}}})
+    {{% endif %}}"""
+BASE = {"models": 200, "columns": 20, "ctes": 5, "depth": 5, "branches": 1, "macros": 0}
+# What grows tenfold, and from which size. The sizes are large enough for the start of the process not to count.
+GROWTH: dict[str, tuple[list[str], dict[str, int]]] = {
+    "models": (["models"], {}),
+    "columns": (["columns"], {}),
+    "CTEs": (["ctes"], {}),
+    "depth of refs": (["depth"], {}),
+    "UNION branches": (["branches"], {"models": 20, "depth": 1, "branches": 20}),
+    "macros called": (["macros"], {"models": 20, "depth": 1, "macros": 100}),
+    "chained incremental models": (["models", "depth"], {"models": 100, "depth": 100}),
+}
 
 
-def generate(root: Path, models: int, columns: int, ctes: int, depth: int) -> None:
-    """A project in which every model needs a fix, and each `depth` models form a chain of refs."""
+def generate(root: Path, models: int, columns: int, ctes: int, depth: int, branches: int, macros: int) -> None:
+    """A project in which every model has a finding, and each `depth` models form a chain of refs."""
     (root / "models").mkdir(parents=True)
     (root / "dbt_project.yml").write_text("name: generated\n")
     names = ", ".join(f"value_{number}" for number in range(columns))
@@ -34,17 +45,24 @@ def generate(root: Path, models: int, columns: int, ctes: int, depth: int) -> No
         f",\n\nstep_{step} as (\n    select id, updated_at, {names} from step_{step - 1} where value_0 > {step}\n)"
         for step in range(1, ctes)
     )
+    (root / "macros").mkdir()
+    for macro in range(macros):
+        body = f"{{% macro scaled_{macro}(column) %}}{{{{ column }}}} * {macro}{{% endmacro %}}\n"
+        (root / "macros" / f"scaled_{macro}.sql").write_text(body)
+    calls = "".join(f",\n        {{{{ scaled_{macro}('value_0') }}}} as scaled_{macro}" for macro in range(macros))
     for number in range(models):
-        parent = f"{{{{ ref('model_{number - 1}') }}}}" if number % depth else "{{ source('raw', 'events') }}"
-        text = MODEL.format(columns=names, parent=parent, steps=steps, last=ctes - 1)
+        first = f"{{{{ ref('model_{number - 1}') }}}}" if number % depth else "{{ source('raw', 'events') }}"
+        parents = [first, *(f"{{{{ source('raw', 'feed_{branch}') }}}}" for branch in range(1, branches))]
+        union = "\n    union all\n".join(BRANCH.format(columns=names + calls, parent=parent) for parent in parents)
+        text = MODEL.format(branches=union, steps=steps, last=ctes - 1)
         (root / "models" / f"model_{number}.sql").write_text(text)
 
 
-def measure(label: str, command: list[str], folder: Path, runs: int) -> None:
-    """Prints the median wall time, the median CPU time and the peak memory."""
+def measure(label: str, command: list[str], folder: Path, runs: int) -> float | None:
+    """Prints the median wall time, the median CPU time and the peak memory, and returns the first."""
     if not shutil.which(command[0]):
         print(f"| {label} | not installed | | |")
-        return
+        return None
     walls, cpus, peak = [], [], 0
     for _ in range(runs):
         start = time.perf_counter()
@@ -58,6 +76,12 @@ def measure(label: str, command: list[str], folder: Path, runs: int) -> None:
         peak = max(peak, usage.ru_maxrss)
     megabytes = peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
     print(f"| {label} | {statistics.median(walls):.3f} | {statistics.median(cpus):.3f} | {megabytes:.0f} |", flush=True)
+    return statistics.median(walls)
+
+
+def ratio(label: str, slower: float | None, faster: float | None) -> None:
+    if slower and faster:
+        print(f"| *{label}* | *{slower / faster:.1f} times* | | |", flush=True)
 
 
 def compare(project: Path, warehouse: str, runs: int, with_sqlfluff: bool) -> None:
@@ -65,8 +89,9 @@ def compare(project: Path, warehouse: str, runs: int, with_sqlfluff: bool) -> No
     models = sorted(path for path in project.glob("models/**/*.sql") if path.is_file())
     incremental = [path for path in models if "incremental" in path.read_text(errors="replace")]
     one = str(incremental[len(incremental) // 2].relative_to(project))
-    measure("dbt-idem fix --dry-run", ["dbt-idem", "fix", "--dry-run", *flags], project, runs)
-    for form in ("text", "json", "sarif"):
+    fix = measure("dbt-idem fix --dry-run", ["dbt-idem", "fix", "--dry-run", *flags], project, runs)
+    check = measure("dbt-idem check", ["dbt-idem", "check", *flags], project, runs)
+    for form in ("json", "sarif"):
         measure(f"dbt-idem check --format {form}", ["dbt-idem", "check", "--format", form, *flags], project, runs)
     measure("dbt-idem check ONE_MODEL", ["dbt-idem", "check", one, *flags], project, runs)
     measure("dbt-idem explain ONE_MODEL", ["dbt-idem", "explain", one, *flags], project, runs)
@@ -75,11 +100,25 @@ def compare(project: Path, warehouse: str, runs: int, with_sqlfluff: bool) -> No
         config = Path(scratch) / "config"
         settings = f"dialect = {warehouse}\nrules = CV05\n"
         config.write_text(f"[sqruff]\n{settings}")
-        measure("sqruff lint, one rule", ["sqruff", "lint", "--config", str(config), "models"], project, runs)
+        sqruff = measure("sqruff lint, one rule", ["sqruff", "lint", "--config", str(config), "models"], project, runs)
+        ratio("sqruff against fix --dry-run", sqruff, fix)
+        ratio("sqruff against check", sqruff, check)
         if with_sqlfluff:
             config.write_text(f"[sqlfluff]\n{settings}templater = jinja\nprocesses = 0\n")
             command = ["sqlfluff", "lint", "--ignore-local-config", "--config", str(config), "models"]
             measure("sqlfluff lint, one rule", command, project, 1)
+
+
+def grow(scratch: Path, warehouse: str, runs: int) -> None:
+    command = ["dbt-idem", "fix", "--dry-run", "--warehouse", warehouse]
+    for label, (grown, start) in GROWTH.items():
+        walls = []
+        for factor in (1, 10):
+            sizes = {name: size * factor if name in grown else size for name, size in (BASE | start).items()}
+            folder = scratch / f"{label} {factor}"
+            generate(folder, **sizes)
+            walls.append(measure(f"dbt-idem fix --dry-run, {sizes[grown[0]]} {label}", command, folder, runs))
+        ratio(f"ten times the {label}", walls[1], walls[0])
 
 
 def main() -> None:
@@ -96,10 +135,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         generate(Path(scratch) / "base", **BASE)
         compare(Path(scratch) / "base", arguments.warehouse, arguments.runs, not arguments.no_sqlfluff)
-        for grown, size in BASE.items():
-            generate(Path(scratch) / grown, **(BASE | {grown: 10 * size}))
-            command = ["dbt-idem", "fix", "--dry-run", "--warehouse", arguments.warehouse]
-            measure(f"dbt-idem fix --dry-run, ten times the {grown}", command, Path(scratch) / grown, arguments.runs)
+        grow(Path(scratch), arguments.warehouse, arguments.runs)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@
     currentuser db_name getvariable hostname last_query_id pg_backend_pid session_user suser_name suser_sname
     system_user timeofday txid_current user user_name
   volatility: clock
+- {names: timezone, only: [clickhouse], volatility: clock, type: text}
 - {names: unix_timestamp, clock_with: 0, type: integer}
 - {names: age, only: [postgres, duckdb], clock_with: 1, nulls: strict, type: interval}
 
@@ -474,6 +475,7 @@
     uniqstate windowfunnel
   kind: aggregate
 - {names: quantile, only: [duckdb], kind: aggregate}
+- {names: st_intersection, only: [clickhouse], kind: aggregate, type: spatial}
 - {names: checksum, only: [trino, athena], kind: aggregate, type: binary}
 - names: any_value anyheavy anylast arbitrary first last mode
   kind: aggregate
@@ -523,7 +525,7 @@
     json_table json_to_recordset json_tree json_tuple jsonb_array_elements jsonb_array_elements_text jsonb_each
     jsonb_each_text jsonb_object_keys jsonb_path_query jsonb_populate_recordset jsonb_to_recordset numbers openjson
     posexplode posexplode_outer range regexp_split_to_table split_to_table stack string_split string_to_table
-    strtok_split_to_table unnest variant_explode
+    strtok_split_to_table unnest
   kind: table
 - {names: flatten, only: [snowflake], kind: table}
 - {names: regexp_matches, only: [postgres], kind: table}

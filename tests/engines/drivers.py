@@ -43,6 +43,14 @@ class ClickHouse(Storing):
     def close(self):
         self.session.close()
 
+    def catalogue(self):
+        # It has no kind for arrayJoin, and calls it not deterministic instead.
+        return self.execute("""
+            select name, multiIf(is_window, 'window', is_aggregate, 'aggregate', 'scalar'), toBool(not deterministic)
+            from system.functions
+            where 'arrayJoin' not in (name, alias_to)
+        """)[1]
+
     def create(self, name, table):
         def declared(column, kind):
             plain = self.types.get(kind or "text", "Map(String, Int64)")
@@ -100,6 +108,19 @@ class Spark(Storing):
 
     def close(self):
         self.session.stop()
+
+    def catalogue(self):
+        java = self.session._jvm
+        kinds = {"agg_funcs": "aggregate", "window_funcs": "window", "table_funcs": "table"}
+        random, *generators = (
+            java.Class.forName(f"org.apache.spark.sql.catalyst.{name}")
+            for name in ["expressions.Nondeterministic", "expressions.Generator", "analysis.GeneratorBuilder"]
+        )
+        for info in java.org.apache.spark.sql.api.python.PythonSQLUtils.listBuiltinFunctionInfos():
+            own = java.Class.forName(info.getClassName())
+            gives_rows = info.getGroup() == "generator_funcs" or any(kind.isAssignableFrom(own) for kind in generators)
+            kind = "table" if gives_rows else kinds.get(info.getGroup(), "scalar")
+            yield info.getName(), kind, random.isAssignableFrom(own) or None
 
     def create(self, name, table):
         self.session.sql(f"create or replace temporary view {name} as {self.inline(table)}")
@@ -159,6 +180,11 @@ class Trino(Engine):
     def close(self):
         self.server.kill()
         self.server.wait()
+
+    def catalogue(self):
+        # The clock counts as deterministic, since it stands still during a query, and what takes a lambda does not.
+        for name, _, arguments, kind, is_deterministic, _ in self.execute("show functions")[1]:
+            yield name, kind, None if is_deterministic or "function(" in arguments else True
 
     def execute(self, sql):
         rows = self.cursor.execute(sql).fetchall()

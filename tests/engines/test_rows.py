@@ -3,6 +3,7 @@
 import pytest
 from cases import CASES, FIRST, NUMBERED, SECOND, UNTIMED
 from drivers import ENGINES
+from function_table import disagreements
 from simulation import promises
 from simulation.history import deliveries
 from simulation.model import Model
@@ -56,6 +57,12 @@ def is_idempotent(old, new, history, full):
     if new.key != old.key:
         table = promises.deploys(new, old.select(history[0]), history[1:], full, old.key)
         assert set(table.count(new.key)) == set(full.count(new.key)), "the backfill's keys are not the model's"
+
+
+def test_the_table_of_functions(engine):
+    if not hasattr(engine, "catalogue"):
+        pytest.skip("tests/test_functions.py has DuckDB and PostgreSQL, and ZetaSQL lists no functions")
+    assert disagreements(engine.warehouse, engine.catalogue()) == {}
 
 
 def test_a_number_fills_an_empty_table(engine, tool, tmp_path):

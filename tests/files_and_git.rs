@@ -97,7 +97,13 @@ fn partial_clones_work() {
         clone.git("config user.name Test");
         clone.git("config user.email test@example.com");
         advance("three");
-        assert!(clone.run(&["suggest", "--dry-run", "--changed-since", "HEAD~1"]).exits(0).stdout.contains("a.sql"));
+        assert!(
+            clone
+                .run(&["suggest", "--dry-run", "--all", "--changed-since", "HEAD~1"])
+                .exits(0)
+                .stdout
+                .contains("a.sql")
+        );
         clone.run(&["migrate", "--push"]).exits(0);
         let fixed = origin.git("show dbt-idem/models:models/a.sql");
         assert!(fixed.contains("-- three") && fixed.contains("row_number"), "{fixed}");

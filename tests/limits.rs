@@ -106,7 +106,7 @@ fn a_link_out_of_the_repository_is_not_written_through() {
     let (target, text) = (outside.path().join("linked.sql"), sandbox.files()["models/good.sql"].clone());
     std::fs::write(&target, &text).unwrap();
     std::os::unix::fs::symlink(&target, sandbox.path("models/linked.sql")).unwrap();
-    assert!(sandbox.run(&["fix"]).exits(0).stderr.contains("Fixed 1 of 2"));
+    assert!(sandbox.run(&["fix"]).exits(0).stderr.contains("Changed 1 of 2"));
     assert_eq!(std::fs::read_to_string(target).unwrap(), text);
 }
 

@@ -1,11 +1,13 @@
 //! `dbt-idem check`
 
-use super::shared::Shared;
+use super::shared::{BaselineFlags, Shared};
 use super::{Output, Status};
-use crate::error::Result;
-use crate::plan::Grade;
-use crate::report::{self, Diagnostic, Markdown, count};
-use crate::run::{self, Baseline, NOT_ANALYSED, Report};
+use crate::error::{Error, Result};
+use crate::plan::{Grade, Severity};
+use crate::project::{Settings, project_around};
+use crate::report::{self, Detail, Diagnostic, Markdown, count};
+use crate::run::{self, Baseline, Options, Report, UNDECIDED};
+use crate::source::{real_path, shown};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -31,12 +33,14 @@ pub struct Arguments {
     /// Count the findings of each rule, in place of listing them
     #[arg(long)]
     statistics: bool,
-    /// Leave out the findings that this file lists
-    #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
-    /// List today's findings in this file, for --baseline
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "format", "statistics"])]
-    write_baseline: Option<PathBuf>,
+    /// Show the notes and all undecided models too; --verbose also shows each model apart, in full
+    #[arg(long)]
+    notes: bool,
+    /// Accept today's findings, by listing them in a file [default: `baseline` in dbt-idem.yml]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "no_baseline", "format", "statistics"])]
+    write_baseline: Option<Option<PathBuf>>,
+    #[command(flatten)]
+    baseline: BaselineFlags,
     #[command(flatten)]
     shared: Shared,
 }
@@ -54,68 +58,110 @@ enum Format {
     Markdown,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 enum FailOn {
+    /// An error
+    Error,
+    /// An error or a warning
+    #[default]
+    Warning,
+    /// Any finding
+    #[value(alias = "any")]
+    Note,
     /// A finding with a safe fix
     Fixable,
-    /// Any finding
-    #[default]
-    Any,
     /// Any finding, or a model that could not be analysed
     Unanalysed,
+    /// An error, a warning, or a model that is undecided
+    Undecided,
+}
+
+impl FailOn {
+    fn fails(self, found: &Diagnostic) -> bool {
+        let reaches = |severity: Severity| !found.is_open() && found.severity <= severity;
+        match self {
+            Self::Error => reaches(Severity::Error),
+            Self::Warning => reaches(Severity::Warning),
+            Self::Note => reaches(Severity::Note),
+            Self::Fixable => found.grade() == Grade::Safe,
+            Self::Unanalysed => found.code != UNDECIDED,
+            Self::Undecided => reaches(Severity::Warning) || found.is_open(),
+        }
+    }
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let options = arguments.shared.options(arguments.paths.clone())?;
     if let Some(path) = &arguments.write_baseline {
-        let entries = Baseline::read_or_new(path)?.write(&run::examine(&options)?, &options)?;
-        output.note(&format!("Wrote {} to {}.\n", count(entries, "finding"), path.display()));
-        return Ok(Status::Done);
+        return write_baseline(path.clone(), &options, output).map(|()| Status::Done);
     }
-    let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
-    let mut report = run::examine(&run::Options { is_last: true, ..options.clone() })?;
+    let report = run::examine(&Options { is_last: true, baseline: arguments.baseline.choice(), ..options })?;
     output.warn(&report.warnings);
-    let hidden = baseline.as_ref().map_or(0, |baseline| baseline.hide(&mut report));
-    let mut found = report::diagnostics(&report);
-    found.retain(|found| !baseline.as_ref().is_some_and(|baseline| baseline.lists(found.model, found.code)));
-
-    print(&arguments, &report, &found, output)?;
-    if hidden > 0 {
-        output.note(&format!("The baseline hides {}.\n", count(hidden, "finding")));
-    }
-    let fails = |found: &Diagnostic| match arguments.fail_on {
-        FailOn::Fixable => found.grade() == Grade::Safe,
-        FailOn::Any => found.code != NOT_ANALYSED,
-        FailOn::Unanalysed => true,
+    let found = report::diagnostics(&report);
+    let failures = || found.iter().filter(|found| arguments.fail_on.fails(found));
+    let detail = match () {
+        () if output.verbose => Detail::All,
+        // What fails the check is never hidden.
+        () if arguments.notes || failures().any(|found| found.severity == Severity::Note) => Detail::Notes,
+        () => Detail::Brief,
     };
-    Ok(if found.iter().any(fails) { Status::Found } else { Status::Done })
+    print(&arguments, &report, &found, detail, output)?;
+    Ok(if failures().next().is_some() { Status::Found } else { Status::Done })
 }
 
-fn print(arguments: &Arguments, report: &Report, found: &[Diagnostic], output: &Output) -> Result<()> {
+fn write_baseline(given: Option<PathBuf>, options: &Options, output: &Output) -> Result<()> {
+    let first = real_path(&options.paths[0]);
+    let named = Settings::find(project_around(&first).unwrap_or(&first))?.baseline;
+    let path = given.or(named.clone()).ok_or_else(|| {
+        Error::new("no file is named for the baseline")
+            .with_help("give one after --write-baseline, or set `baseline` in dbt-idem.yml")
+    })?;
+    let entries = Baseline::read_or_new(&path)?.write(&run::examine(options)?, options)?;
+    output.note(&format!("Wrote {} to {}.\n", count(entries, "finding"), shown(&path)));
+    output.note(if named.is_some() {
+        ""
+    } else {
+        "To use it in check, fix and suggest, set `baseline` in dbt-idem.yml.\n"
+    });
+    Ok(())
+}
+
+fn print(arguments: &Arguments, report: &Report, found: &[Diagnostic], detail: Detail, output: &Output) -> Result<()> {
     let is_for_people = matches!(arguments.format, Format::Text | Format::Concise);
-    let comments: Vec<Diagnostic> =
-        found.iter().filter(|found| found.finding.is_none() && found.code != NOT_ANALYSED).copied().collect();
+    let only = |test: &dyn Fn(&Diagnostic) -> bool| found.iter().copied().filter(test).collect::<Vec<_>>();
+    // A program that reads a report filters by severity itself.
+    let shown = only(&|found| detail > Detail::Brief || found.severity != Severity::Note);
+    let verdicts = if output.quiet { String::new() } else { report::verdicts(report) };
+    let leads = arguments.format == Format::Text && !arguments.statistics;
     match arguments.format {
         _ if arguments.statistics && is_for_people => output.styled(&report::statistics(found)),
-        Format::Text => output.styled(&(report::text(report) + &report::concise(&comments))),
-        Format::Concise => output.styled(&report::concise(found)),
-        Format::Json => output.exact(&report::json(report)).map(|()| output.note(&report::concise(&comments))),
+        Format::Text => {
+            let text = report::text(found, detail);
+            let gap = if verdicts.is_empty() || text.is_empty() { "" } else { "\n" };
+            output.styled(&format!("{verdicts}{gap}{text}"))
+        }
+        Format::Concise => output.styled(&report::concise(&shown)),
+        Format::Json => output
+            .exact(&report::json(report))
+            .map(|()| output.note(&report::concise(&only(&|found| found.is_comment())))),
         Format::Sarif => output.exact(&report::sarif(found)),
-        Format::Github => output.exact(&report::github(found)),
+        Format::Github => output.exact(&report::github(&shown)),
         Format::Gitlab => output.exact(&report::gitlab(found)),
         Format::Rdjson => output.exact(&report::rdjson(found)),
         Format::Markdown => {
-            output.exact(&Markdown { report, flags: &arguments.shared.flags_for_fix() }.summary(found, &[], usize::MAX))
+            let flags = arguments.shared.flags_for_fix() + &arguments.baseline.flags_for_fix();
+            let summary = Markdown { report, flags: &flags }.summary(&shown, &[], usize::MAX);
+            let (heading, rest) = summary.split_once('\n').unwrap_or_default();
+            let verdicts = report::verdicts(report);
+            output.exact(&format!("{heading}\n\n{}{rest}", anstream::adapter::strip_str(&verdicts)))
         }
     }?;
     if arguments.statistics && !is_for_people {
         output.note(&report::statistics(found));
     }
     if is_for_people || arguments.format == Format::Github {
-        output.note(&report::check_summary(report));
-        if !comments.is_empty() {
-            output.note(&format!("{} to correct or remove.\n", count(comments.len(), "suppression comment")));
-        }
+        output.note(if leads { "" } else { &verdicts });
+        output.note(&report::check_summary(report, found, detail > Detail::Brief || arguments.statistics));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `dbt-idem fix`
 
-use super::shared::Shared;
+use super::shared::{BaselineFlags, Shared};
 use super::{Output, Status};
 use crate::error::{Error, Result};
 use crate::git::Prepared;
@@ -32,6 +32,8 @@ pub struct Arguments {
     #[arg(long)]
     unsafe_fixes: bool,
     #[command(flatten)]
+    baseline: BaselineFlags,
+    #[command(flatten)]
     shared: Shared,
 }
 
@@ -39,6 +41,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let options = Options {
         unsafe_fixes: arguments.unsafe_fixes,
         writes: !arguments.dry_run,
+        baseline: arguments.baseline.choice(),
         is_last: true,
         ..arguments.shared.options(arguments.paths)?
     };

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::project::{Warehouse, yaml};
-use crate::run::{Changed, Options};
+use crate::run::{BaselineChoice, Changed, Options};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -32,6 +32,38 @@ pub struct Shared {
     /// Values for var(), as a YAML mapping
     #[arg(long, value_name = "YAML")]
     pub vars: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct BaselineFlags {
+    /// Leave out the findings that this file lists [default: `baseline` in dbt-idem.yml]
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Use no baseline
+    #[arg(long, conflicts_with = "baseline")]
+    no_baseline: bool,
+}
+
+impl BaselineFlags {
+    pub fn choice(&self) -> BaselineChoice {
+        match &self.baseline {
+            Some(path) => BaselineChoice::File(path.clone()),
+            None if self.no_baseline => BaselineChoice::None,
+            None => BaselineChoice::OfSettings,
+        }
+    }
+
+    /// As [`Shared::flags_for_fix`].
+    pub fn flags_for_fix(&self) -> String {
+        match self.choice() {
+            BaselineChoice::File(path) => {
+                let path = crate::report::repository_path(&crate::source::real_path(&path));
+                format!(" --baseline {}", crate::report::shell_word(&path))
+            }
+            BaselineChoice::None => " --no-baseline".to_owned(),
+            BaselineChoice::OfSettings => String::new(),
+        }
+    }
 }
 
 impl Shared {

@@ -1,13 +1,13 @@
 //! `dbt-idem suggest`
 
-use super::shared::Shared;
+use super::shared::{BaselineFlags, Shared};
 use super::{Output, Status};
 use crate::error::{Error, Result};
 use crate::forge::{CiJob, Client, Commits, Discussion, Failure, Given, Kind, Location};
 use crate::git::Repository;
 use crate::report::{self, WARNING, by_model, count, one_line};
 use crate::run::Options;
-use crate::suggest::{Comments, Published, Review, publish};
+use crate::suggest::{Comments, Published, Review, Wanted, publish};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -36,9 +36,14 @@ pub struct Arguments {
     /// Print the comments for the commits since --changed-since, and use no network
     #[arg(long, requires = "changed_since")]
     dry_run: bool,
-    /// Also report old findings, in models that the change affects and does not edit
+    /// Also report the findings that the change neither brings in nor touches
     #[arg(long)]
     all: bool,
+    /// Also report notes and undecided models
+    #[arg(long)]
+    notes: bool,
+    #[command(flatten)]
+    baseline: BaselineFlags,
     /// Where to fetch the commits that a shallow clone lacks
     #[arg(long, value_name = "NAME", default_value = "origin")]
     remote: String,
@@ -58,6 +63,7 @@ struct Job<'j> {
 
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let options = arguments.shared.options_for_any_change(arguments.paths.clone())?;
+    let options = Options { baseline: arguments.baseline.choice(), ..options };
     let repository = Repository::around(&options.paths[0])?;
     let job = Job { arguments: &arguments, output, options, repository, ci: CiJob::detect() };
     let outcome = match &arguments.shared.changed_since {
@@ -77,13 +83,18 @@ impl Job<'_> {
     }
 
     fn review(&self, base: git2::Oid, head: git2::Oid) -> Result<Review> {
-        Review::of(&self.repository, base, head, &self.options, self.arguments.all)
+        let wanted = Wanted { old: self.arguments.all, notes: self.arguments.notes };
+        Review::of(&self.repository, base, head, &self.options, wanted)
+    }
+
+    fn flags(&self) -> String {
+        self.arguments.shared.flags_for_fix() + &self.arguments.baseline.flags_for_fix()
     }
 
     fn preview(&self, reference: &str) -> Result<()> {
         let review = self.review(self.repository.fork_point(reference)?, self.repository.commit("HEAD")?.id())?;
         let kind = self.arguments.forge.kind.or(self.ci.as_ref().and_then(|ci| ci.forge.kind));
-        let flags = self.arguments.shared.flags_for_fix();
+        let flags = self.flags();
         let comments = Comments::of(&review, kind.unwrap_or(Kind::GitHub), &flags);
         let on_lines = comments.on_lines.iter().map(|one| &one.comment);
         let on_lines = on_lines.map(|on| (format!("{}:{}-{}", on.path, on.first_line, on.line), on.body.clone()));
@@ -135,7 +146,7 @@ impl Job<'_> {
             opened => opened?,
         };
         let review = self.review_of(discussion.commits, || discussion.fork_point())?;
-        let flags = self.arguments.shared.flags_for_fix();
+        let flags = self.flags();
         let comments = Comments::of(&review, discussion.kind(), &flags);
         let Published { posted, updated, removed } = match publish(&comments, &discussion) {
             Err(failure) if is_forbidden(&failure) => return self.fall_back(&review, &failure.into()),
@@ -156,7 +167,7 @@ impl Job<'_> {
 
     /// Reports in the job itself, as for a pull request from a fork.
     fn fall_back(&self, review: &Review, why: &Error) -> Result<()> {
-        let flags = self.arguments.shared.flags_for_fix();
+        let flags = self.flags();
         let comments = Comments::of(review, Kind::GitHub, &flags);
         match self.is_in_actions() {
             true => self.output.exact(&report::github(&comments.found))?,

@@ -20,7 +20,7 @@ mod wrap;
 mod writer;
 mod yaml;
 
-pub use buffer::{Conflict, Edit, apply};
+pub use buffer::{Conflict, Edit, apply, sorted};
 pub use check::{Before, check};
 
 use crate::analysis::Readings;

@@ -5,7 +5,7 @@ use super::changed::is_analysed;
 use crate::error::Result;
 use crate::run::ChangedFile;
 use git2::{DiffFindOptions, DiffOptions, FileMode, Oid, Patch};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
@@ -18,8 +18,8 @@ pub struct ShownDiff {
 #[derive(Default)]
 pub struct FileDiff {
     pub old_name: String,
-    /// It was not only moved.
-    pub is_edited: bool,
+    /// The lines of the new text that are added or changed.
+    touched: BTreeSet<usize>,
     /// The lines of the new text that each hunk shows.
     hunks: Vec<RangeInclusive<usize>>,
     /// For each line that is shown and unchanged, its number in the old text.
@@ -31,6 +31,10 @@ impl FileDiff {
         self.hunks.iter().any(|hunk| hunk.contains(&first) && hunk.contains(&last))
     }
 
+    pub fn touches(&self, first: usize, last: usize) -> bool {
+        self.touched.range(first..=last.max(first)).next().is_some()
+    }
+
     fn add_hunks(&mut self, patch: &Patch) -> Result<()> {
         for place in 0..patch.num_hunks() {
             let (hunk, lines) = patch.hunk(place)?;
@@ -38,6 +42,7 @@ impl FileDiff {
             self.hunks.extend((hunk.new_lines() > 0).then(|| start..=start + hunk.new_lines() as usize - 1));
             for line in 0..lines {
                 let line = patch.line_in_hunk(place, line)?;
+                self.touched.extend(line.new_lineno().filter(|_| line.origin() == '+').map(|new| new as usize));
                 let numbers = line.new_lineno().zip(line.old_lineno());
                 self.old_lines.extend(numbers.map(|(new, old)| (new as usize, old as usize)));
             }
@@ -63,7 +68,7 @@ impl Repository {
                 continue;
             };
             let old_name = old.path().and_then(Path::to_str).unwrap_or(name).to_owned();
-            let mut file = FileDiff { old_name, is_edited: old.id() != new.id(), ..FileDiff::default() };
+            let mut file = FileDiff { old_name, ..FileDiff::default() };
             // A link's one line is its target, and not a model's text.
             if let Some(patch) = Patch::from_diff(&diff, place)?.filter(|_| new.mode() != FileMode::Link) {
                 file.add_hunks(&patch)?;

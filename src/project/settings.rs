@@ -85,11 +85,12 @@ pub struct Settings {
     pub rules: Vec<String>,
     pub select: Vec<String>,
     pub exclude: Vec<String>,
+    pub baseline: Option<PathBuf>,
     pub model: ModelSettings,
 }
 
 impl Settings {
-    pub const PROJECT_KEYS: [&'static str; 4] = ["warehouse", "rules", "select", "exclude"];
+    pub const PROJECT_KEYS: [&'static str; 5] = ["warehouse", "rules", "select", "exclude", "baseline"];
 
     /// The nearest `dbt-idem.yml` from the project's folder up to the top of its repository.
     pub fn find(project: &Path) -> Result<Self> {
@@ -113,6 +114,10 @@ impl Settings {
                 "rules" => settings.rules = names(key, value)?,
                 "select" => settings.select = strings(key, value)?,
                 "exclude" => settings.exclude = strings(key, value)?,
+                "baseline" => {
+                    let name = value.as_str().ok_or_else(|| Error::new("`baseline` must be a file's path"))?;
+                    settings.baseline = path.parent().map(|folder| folder.join(name));
+                }
                 _ => settings.model.set(key, value, false, &Self::PROJECT_KEYS)?,
             }
         }

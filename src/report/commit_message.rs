@@ -1,8 +1,8 @@
 //! A commit message that says what the fixes change, and why.
 
-use super::count;
 use super::markdown_text::unlinked;
-use crate::run::{ModelReport, Reported};
+use super::{count, rereads};
+use crate::run::{Achievement, ModelReport, Reported};
 
 const WIDTH: usize = 72;
 
@@ -13,12 +13,18 @@ pub fn commit_message<'m>(models: impl IntoIterator<Item = &'m ModelReport>) -> 
         [(model, _)] => unlinked(&model.name),
         _ => count(models.len(), "incremental model"),
     };
-    let is_whole = models.iter().flat_map(|(model, _)| &model.findings).all(|finding| finding.is_fixed);
-    let mut out = format!("Make {what} {}\n", if is_whole { "idempotent" } else { "safer to rerun" });
+    let is_whole = |model: &ModelReport| model.achievement() == Some(Achievement::Cured) && model.open.is_none();
+    let goal = match () {
+        () if models.iter().all(|(model, _)| model.achievement() == Some(Achievement::FloorOnly)) => {
+            "fill an empty table"
+        }
+        () if models.iter().all(|(model, _)| is_whole(model)) => "idempotent",
+        () => "safer to rerun",
+    };
+    let mut out = format!("Make {what} {goal}\n");
     for (model, fix) in &models {
         out += &if models.len() > 1 { format!("\n{}:\n", unlinked(&model.name)) } else { "\n".to_owned() };
-        let (fixed, left): (Vec<_>, Vec<_>) = model.findings.iter().partition(|finding| finding.is_fixed);
-        for finding in fixed.into_iter().chain(left) {
+        for finding in model.fixed().chain(model.left()) {
             out += &item(&match (finding.is_fixed, &finding.hold) {
                 (true, None) => format!("{}: {}. Fix: {}.", finding.rule, finding.message, change_for(finding)),
                 (true, Some(hold)) => {
@@ -27,7 +33,7 @@ pub fn commit_message<'m>(models: impl IntoIterator<Item = &'m ModelReport>) -> 
                 (false, _) => format!("Not fixed, {}: {}.", finding.rule, finding.message),
             });
         }
-        out.extend(fix.window.map(|window| item(&format!("Each run now reads {window} of rows again."))));
+        out.extend(rereads(model).map(|rows| item(&format!("Each run now reads again {rows}."))));
         out.extend(fix.new_column.iter().map(|column| {
             item(&format!("The next run adds the column `{column}` and fills it. To revert, drop it too."))
         }));

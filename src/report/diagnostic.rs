@@ -1,26 +1,33 @@
 //! All that `check` reports, as one type. The formats for CI are made from it.
 
-use crate::plan::{Cause, Grade, Rule};
+use crate::plan::{Cause, Grade, Rule, Severity, Verdict};
 use crate::project::repository_root;
-use crate::run::{self, Change, ModelReport, NOT_ANALYSED, Report, Reported};
+use crate::run::{self, Change, ModelReport, NOT_ANALYSED, Origin, Report, Reported, UNDECIDED};
 use crate::source::{SourceRange, line_and_column, relative, shown};
 use std::path::Path;
 
 #[derive(Clone, Copy)]
 pub struct Diagnostic<'r> {
     pub model: &'r ModelReport,
-    /// A rule's name, `not-analysed`, or the fault of a suppression comment.
+    /// A rule's name, `undecided`, `not-analysed`, or the fault of a suppression comment.
     pub code: &'static str,
+    pub severity: Severity,
     pub message: &'r str,
     pub help: &'r str,
     pub range: SourceRange,
     pub finding: Option<&'r Reported>,
-    /// It is the first that the model's plan fixes. A plan is offered once, so that it is applied once.
+    /// It is the worst that the model's plan fixes. A plan is offered once, so that it is applied once.
     pub carries_fix: bool,
 }
 
+/// All but those that the baseline lists.
 pub fn diagnostics(report: &Report) -> Vec<Diagnostic<'_>> {
-    report.models.iter().flat_map(Diagnostic::all_of).collect()
+    report
+        .models
+        .iter()
+        .flat_map(Diagnostic::all_of)
+        .filter(|found| !found.model.accepted.contains(&found.code))
+        .collect()
 }
 
 /// The diagnostics of each model.
@@ -30,19 +37,53 @@ pub fn by_model<'d, 'r>(found: &'d [Diagnostic<'r>]) -> impl Iterator<Item = &'d
 
 impl<'r> Diagnostic<'r> {
     fn all_of(model: &'r ModelReport) -> Vec<Self> {
-        let plain =
-            |code, message, help, range| Self { model, code, message, help, range, finding: None, carries_fix: false };
-        let first_fixed = model.findings.iter().position(|finding| finding.is_fixed);
-        let findings = model.findings.iter().enumerate().map(|(place, finding)| Self {
+        let severity = Severity::Warning;
+        let plain = |code, message, help, range| Self {
+            model,
+            code,
+            severity,
+            message,
+            help,
+            range,
+            finding: None,
+            carries_fix: false,
+        };
+        let worst_fixed = model.fixed().min_by_key(|finding| finding.severity);
+        let findings = model.findings.iter().map(|finding| Self {
+            severity: finding.severity,
             finding: Some(finding),
-            carries_fix: first_fixed == Some(place),
+            carries_fix: worst_fixed.is_some_and(|worst| std::ptr::eq(worst, finding)),
             ..plain(finding.rule.name(), &finding.message, &finding.help, finding.range)
         });
         let help = "nothing is known about this model, so check it by hand";
         let unanalysed =
             model.unanalysed.iter().map(|why| plain(NOT_ANALYSED, &why.cause, help, SourceRange::empty(why.offset)));
+        let open = model.open.iter().filter(|_| model.verdict == Verdict::Undecided && model.unanalysed.is_none());
+        let open = open
+            .map(|open| Self { severity: Severity::Note, ..plain(UNDECIDED, &open.reason, &open.help, open.range) });
         let comments = model.bad_suppressions.iter().map(|bad| plain(bad.code, &bad.message, &bad.help, bad.range));
-        findings.chain(unanalysed).chain(comments).collect()
+        findings.chain(unanalysed).chain(open).chain(comments).collect()
+    }
+
+    /// It says that the tool could not judge the model, and not that something is wrong.
+    pub fn is_open(&self) -> bool {
+        matches!(self.code, UNDECIDED | NOT_ANALYSED)
+    }
+
+    /// It is about a suppression comment.
+    pub fn is_comment(&self) -> bool {
+        self.finding.is_none() && !self.is_open()
+    }
+
+    /// The macro that it comes from.
+    pub fn origin(&self) -> Option<&'r Origin> {
+        let (_, origin) = self.model.origins.iter().find(|(offset, _)| *offset == self.range.start)?;
+        Some(origin).filter(|origin| self.is_open() || self.finding.is_some() && matches!(origin, Origin::Macro { .. }))
+    }
+
+    /// Errors come first, and the models that could not be judged last.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (self.is_open(), self.severity)
     }
 
     pub fn grade(&self) -> Grade {
@@ -60,7 +101,7 @@ impl<'r> Diagnostic<'r> {
 
     /// The same for as long as the file has this kind of finding, wherever its lines move.
     pub fn fingerprint(&self) -> String {
-        let detail = if self.finding.is_some() { "" } else { self.message };
+        let detail = if self.finding.is_some() || self.code == UNDECIDED { "" } else { self.message };
         fingerprint(&format!("{}\n{}\n{detail}", self.path(), self.code))
     }
 

@@ -1,6 +1,7 @@
 //! GitLab's Code Quality report.
 
 use super::Diagnostic;
+use crate::plan::Severity;
 use serde_json::{Value, json};
 
 pub fn gitlab(diagnostics: &[Diagnostic]) -> String {
@@ -9,11 +10,17 @@ pub fn gitlab(diagnostics: &[Diagnostic]) -> String {
 
 fn issue(found: &Diagnostic) -> Value {
     let [(begin, _), (end, _)] = found.span();
+    let severity = match found.severity {
+        Severity::Error => "critical",
+        Severity::Warning if found.finding.is_some() => "major",
+        Severity::Warning => "minor",
+        Severity::Note => "info",
+    };
     json!({
         "description": format!("{}; {}", found.message, found.help),
         "check_name": found.code,
         "fingerprint": found.fingerprint(),
-        "severity": if found.finding.is_some() { "major" } else { "minor" },
+        "severity": severity,
         "location": {"path": found.path(), "lines": {"begin": begin, "end": end}},
     })
 }

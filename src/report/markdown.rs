@@ -1,9 +1,9 @@
 //! Findings and their fixes in Markdown, for a job's summary or a pull request.
 
 use super::markdown_text::{code, fence, message};
-use super::{Diagnostic, by_model, count, diff_of, leaves_duplicates, repository_path};
-use crate::plan::Grade;
-use crate::run::{self, ModelReport, NOT_ANALYSED, Report};
+use super::{Diagnostic, by_model, count, diff_of, leaves_duplicates, repository_path, rereads};
+use crate::plan::{Grade, Severity};
+use crate::run::{self, ModelReport, NOT_ANALYSED, Report, UNDECIDED};
 use std::fmt::Write;
 
 /// What the closing lines may need.
@@ -33,18 +33,25 @@ pub fn selector_word(name: &str) -> String {
 impl Markdown<'_> {
     /// At most `limit` bytes. A model whose fix is `suggested` on its lines gets one line, as do those that do not fit.
     pub fn summary(&self, found: &[Diagnostic], suggested: &[&str], limit: usize) -> String {
-        let unanalysed = found.iter().filter(|found| found.code == NOT_ANALYSED).count();
-        let with_findings = by_model(found).filter(|all| all.iter().any(|one| one.code != NOT_ANALYSED)).count();
-        let mut out = match found.len() - unanalysed {
+        let findings: Vec<Diagnostic> = found.iter().filter(|found| !found.is_open()).copied().collect();
+        let of =
+            |severity: Severity| (findings.iter().filter(|found| found.severity == severity).count(), severity.name());
+        let counts = [Severity::Error, Severity::Warning, Severity::Note].map(of);
+        let counts: Vec<String> =
+            counts.iter().filter(|(number, _)| *number > 0).map(|(n, noun)| count(*n, noun)).collect();
+        let mut out = match by_model(&findings).count() {
             0 => "### dbt-idem: no findings".to_owned(),
-            findings => format!("### dbt-idem: {} in {}", count(findings, "finding"), count(with_findings, "model")),
+            models => format!("### dbt-idem: {} in {}", counts.join(", "), count(models, "model")),
         };
-        if unanalysed > 0 {
-            _ = write!(out, ", and {} not analysed", count(unanalysed, "model"));
+        for (code, words) in [(UNDECIDED, UNDECIDED), (NOT_ANALYSED, "not analysed")] {
+            let models = found.iter().filter(|found| found.code == code).count();
+            out.extend((models > 0).then(|| format!("; {} {words}", count(models, "model"))));
         }
         out.push('\n');
+        let mut models: Vec<&[Diagnostic]> = by_model(found).collect();
+        models.sort_by_key(|found| found.iter().map(Diagnostic::rank).min());
         let (mut sections, mut lines, mut left_out) = (String::new(), Vec::new(), 0);
-        for found in by_model(found) {
+        for found in models {
             let is_suggested = suggested.contains(&found[0].path().as_str());
             let room = (limit / 2).saturating_sub(sections.len());
             match (!is_suggested && room > 0).then(|| self.section(found)).filter(|section| section.len() <= room) {
@@ -78,9 +85,10 @@ impl Markdown<'_> {
     }
 
     fn section(&self, found: &[Diagnostic]) -> String {
-        let mut out = format!("\n#### {}\n\n{}", code(&found[0].model.name), Self::findings(found, true));
+        let model = found[0].model;
+        let mut out =
+            format!("\n#### {} is {}\n\n{}", code(&model.name), model.verdict.name(), Self::findings(found, true));
         if found.iter().any(|found| found.carries_fix) {
-            let model = found[0].model;
             let changes = run::changes(self.tied_to(model).iter().filter_map(|model| model.fix.as_ref()));
             let diff = |change: &run::Change| diff_of(change, &repository_path(&change.before.path), false);
             let diff = changes.iter().flatten().map(diff).collect::<String>().replace('\r', "");
@@ -96,7 +104,8 @@ impl Markdown<'_> {
         for found in found {
             let place = format!(" at {}", code(&format!("{}:{}", found.path(), found.span()[0].0)));
             let place = if with_places { place.as_str() } else { "" };
-            _ = writeln!(out, "- **{}**{place}: {}", found.code, message(found.message));
+            let severity = if found.is_open() { String::new() } else { format!(" ({})", found.severity.name()) };
+            _ = writeln!(out, "- **{}**{severity}{place}: {}", found.code, message(found.message));
             for (label, note) in found.notes() {
                 _ = writeln!(
                     out,
@@ -123,7 +132,7 @@ impl Markdown<'_> {
         let Some(fix) = &model.fix else { return String::new() };
         let explain = code(&format!("dbt-idem explain {}", selector_word(&model.name)));
         let effects = [
-            fix.window.map(|window| format!("Each run will read {window} of rows again.")),
+            rereads(model).map(|rows| format!("Each run will read again {rows}.")),
             fix.new_column.as_deref().map(|column| format!("The next run adds and fills the column {}.", code(column))),
             fix.adds_package.then(|| "Run `dbt deps` afterwards.".to_owned()),
             leaves_duplicates(model)

@@ -1,7 +1,9 @@
 //! Renders a run's results. Each renderer gives text with ANSI styles, which the output stream drops where they do not belong.
 
+mod check_summary;
 mod commit_message;
 mod concise;
+mod cost;
 mod diagnostic;
 mod diff;
 mod explain;
@@ -15,20 +17,23 @@ mod sarif;
 mod summary;
 mod text;
 
+pub use check_summary::{check_summary, verdicts};
 pub use commit_message::{change_for, commit_message};
 pub use concise::{concise, concise_from_top, one_line, statistics};
+pub use cost::{assumptions, rereads};
 pub use diagnostic::{Diagnostic, by_model, diagnostics, fingerprint, leaves_duplicates, repository_path};
 pub use diff::{diff, diff_of};
 pub use explain::{explain_model, explain_rule};
 pub use github::github;
 pub use gitlab::gitlab;
-pub use json::json;
+pub use json::{json, json_of_rules};
 pub use markdown::{Markdown, selector_word, shell_word};
 pub use rdjson::rdjson;
 pub use sarif::sarif;
-pub use summary::{check_summary, fix_summary};
-pub use text::text;
+pub use summary::{achievements, fix_summary};
+pub use text::{Detail, text};
 
+use crate::plan::Severity;
 use anstyle::{AnsiColor, Style};
 
 pub const BOLD: Style = Style::new().bold();
@@ -40,4 +45,18 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 /// `1 model`, `2 models`
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn style_of(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => BAD,
+        Severity::Warning => WARNING,
+        Severity::Note => AnsiColor::Cyan.on_default().bold(),
+    }
+}
+
+/// `a, b, c and 4 more`
+pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
+    let named = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
 }

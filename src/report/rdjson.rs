@@ -1,6 +1,7 @@
 //! reviewdog's diagnostic format.
 
 use super::Diagnostic;
+use crate::plan::Severity;
 use crate::source::{SourceRange, line_and_column, line_start, shown};
 use serde_json::{Value, json};
 
@@ -16,7 +17,7 @@ fn diagnostic(found: &Diagnostic) -> Value {
     json!({
         "message": found.full_text(),
         "location": {"path": shown(&source.path), "range": range(&source.text, found.range)},
-        "severity": "WARNING",
+        "severity": if found.severity == Severity::Note { "INFO".to_owned() } else { found.severity.name().to_uppercase() },
         "code": {"value": found.code},
         "suggestions": Vec::from_iter(suggestion),
     })

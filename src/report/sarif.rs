@@ -12,6 +12,7 @@ pub fn sarif(diagnostics: &[Diagnostic]) -> String {
         json!({
             "id": rule.name(),
             "shortDescription": {"text": rule.summary()},
+            "defaultConfiguration": {"level": rule.severity().name()},
             "help": {"text": rule.page(), "markdown": rule.page()},
         })
     };
@@ -31,7 +32,8 @@ fn result(found: &Diagnostic) -> Value {
     let (text, artifact) = (&found.model.source.text, json!({"uri": uri(&found.path())}));
     let mut result = json!({
         "ruleId": found.code,
-        "level": "warning",
+        "level": found.severity.name(),
+        "properties": {"verdict": found.model.verdict.name()},
         // Brackets would start a link.
         "message": {"text": found.full_text().replace('[', "\\[").replace(']', "\\]")},
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region(text, found.range)}}],

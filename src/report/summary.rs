@@ -1,8 +1,8 @@
-//! The few lines that end `fix` and `check`.
+//! The few lines that end `fix`.
 
-use super::{BAD, BOLD, DIM, GOOD, WARNING, count, leaves_duplicates};
-use crate::plan::{Grade, Rule};
-use crate::run::{ModelReport, Report};
+use super::{BAD, BOLD, DIM, GOOD, WARNING, count, leaves_duplicates, rereads, some_of};
+use crate::plan::{Grade, Rule, Severity};
+use crate::run::{Achievement, ModelReport, Report};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
@@ -10,17 +10,24 @@ use std::fmt::Write;
 const NAMED: usize = 3;
 const CAUSES: usize = 8;
 
-fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
-    let named = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
-}
-
-fn none_incremental(report: &Report) -> String {
+pub(super) fn none_incremental(report: &Report) -> String {
     match (report.models_seen, report.models_excluded) {
         (0, 0) => "No model is affected.".to_owned(),
         (0, excluded) => format!("Nothing to do: `exclude` leaves out {}.", count(excluded, "model")),
         (seen, _) => format!("No incremental model among {}.", count(seen, "model")),
     }
+}
+
+/// `2 cured, 1 improved with something left`
+pub fn achievements<'m>(models: impl IntoIterator<Item = &'m ModelReport>) -> String {
+    let mut counts = BTreeMap::<Achievement, usize>::new();
+    models.into_iter().filter_map(ModelReport::achievement).for_each(|done| *counts.entry(done).or_default() += 1);
+    let part = |(done, number): (Achievement, usize)| match done {
+        Achievement::Cured => format!("{number} cured"),
+        Achievement::Improved => format!("{number} improved with something left"),
+        Achievement::FloorOnly => format!("{number} with only a floor for an empty table"),
+    };
+    counts.into_iter().map(part).collect::<Vec<_>>().join(", ")
 }
 
 /// With `is_verbose`, every model is named.
@@ -29,11 +36,17 @@ pub fn fix_summary(report: &Report, is_dry_run: bool, is_verbose: bool) -> Strin
     let (total, fixed) = (count(report.models.len(), "incremental model"), report.fixes().count());
     _ = match (fixed, report.models.len()) {
         (_, 0) => writeln!(out, "{}", none_incremental(report)),
-        (0, _) if report.findings().next().is_none() && report.unanalysed().next().is_none() => {
+        (0, _)
+            if report.models.iter().all(|model| model.left().next().is_none())
+                && report.unanalysed().next().is_none() =>
+        {
             writeln!(out, "{GOOD}Nothing to fix{GOOD:#} in {total}.")
         }
         (0, _) => writeln!(out, "{BOLD}No safe fix{BOLD:#} for any of {total}."),
-        _ => writeln!(out, "{GOOD}{}{GOOD:#} {fixed} of {total}:", if is_dry_run { "Would fix" } else { "Fixed" }),
+        _ => {
+            let (verb, done) = (if is_dry_run { "Would change" } else { "Changed" }, achievements(&report.models));
+            writeln!(out, "{GOOD}{verb}{GOOD:#} {fixed} of {total}: {done}.")
+        }
     };
     for rule in Rule::ALL {
         let models: Vec<&str> = report
@@ -47,6 +60,7 @@ pub fn fix_summary(report: &Report, is_dry_run: bool, is_verbose: bool) -> Strin
     }
     held_back(&mut out, report, most);
     not_analysed(&mut out, report, is_verbose);
+    out.extend(super::check_summary::hidden(report).map(|line| format!("\n{line}")));
     next_steps(&mut out, report, is_dry_run, most);
     out
 }
@@ -54,7 +68,8 @@ pub fn fix_summary(report: &Report, is_dry_run: bool, is_verbose: bool) -> Strin
 fn held_back(out: &mut String, report: &Report, most: usize) {
     let mut causes = BTreeMap::<_, Vec<&str>>::new();
     let mut held = BTreeSet::new();
-    for (model, finding) in report.findings().filter(|(_, finding)| !finding.is_fixed) {
+    let is_told = |severity: Severity| most > NAMED || severity != Severity::Note;
+    for (model, finding) in report.findings().filter(|(_, finding)| !finding.is_fixed && is_told(finding.severity)) {
         let Some(hold) = &finding.hold else { continue };
         let models = causes.entry((hold.heading(), hold.release(), finding.grade)).or_default();
         models.extend((models.last() != Some(&model.name.as_str())).then_some(model.name.as_str()));
@@ -77,7 +92,7 @@ fn held_back(out: &mut String, report: &Report, most: usize) {
         );
     }
     if causes.len() > shown {
-        _ = writeln!(out, "       and {} more; --verbose lists all", count(causes.len() - shown, "cause"));
+        _ = writeln!(out, "       and {}; --verbose lists all", count(causes.len() - shown, "more cause"));
     }
 }
 
@@ -95,9 +110,11 @@ fn not_analysed(out: &mut String, report: &Report, is_verbose: bool) {
     }
     let mut causes: Vec<_> = causes.into_iter().collect();
     causes.sort_by(|a, b| b.1.len().cmp(&a.1.len()).then(a.1.cmp(&b.1)));
-    for (cause, places) in causes {
-        _ = writeln!(out, "  {}: {cause}", some_of(&places, if is_verbose { usize::MAX } else { NAMED }));
+    let more = causes.len().saturating_sub(if is_verbose { usize::MAX } else { CAUSES });
+    for (cause, places) in &causes[..causes.len() - more] {
+        _ = writeln!(out, "  {}: {cause}", some_of(places, if is_verbose { usize::MAX } else { NAMED }));
     }
+    out.extend((more > 0).then(|| format!("  and {}; --verbose lists all\n", count(more, "more cause"))));
 }
 
 fn next_steps(out: &mut String, report: &Report, is_dry_run: bool, most: usize) {
@@ -111,12 +128,13 @@ fn next_steps(out: &mut String, report: &Report, is_dry_run: bool, most: usize) 
     if report.fixes().any(|fix| fix.adds_package) {
         steps.push("Run `dbt deps`, to install dbt_utils.".to_owned());
     }
-    for window in report.fixes().filter_map(|fix| fix.window).collect::<BTreeSet<_>>() {
-        let models = names(&|model| model.fix.as_ref().is_some_and(|fix| fix.window == Some(window)));
-        steps.push(format!(
-            "Each run of {} will read {window} of rows again, which costs; --lookback sets the window.",
-            count(models.len(), "model")
-        ));
+    let mut costs = BTreeMap::<String, usize>::new();
+    report.models.iter().filter_map(rereads).for_each(|rows| *costs.entry(rows).or_default() += 1);
+    steps.extend(
+        costs.iter().map(|(rows, models)| format!("Each run of {} will read again {rows}.", count(*models, "model"))),
+    );
+    if report.fixes().any(|fix| fix.window.is_some()) {
+        steps.push("Reading again costs; --lookback sets the window.".to_owned());
     }
     let rekeyed = names(&|model| model.fix.as_ref().is_some_and(|fix| fix.new_column.is_some()));
     if !rekeyed.is_empty() {
@@ -131,43 +149,15 @@ fn next_steps(out: &mut String, report: &Report, is_dry_run: bool, most: usize) 
                 .to_owned(),
         );
     }
-    if report.findings().any(|(_, finding)| !finding.is_fixed) {
-        let risky =
-            names(&|model| model.findings.iter().any(|finding| finding.grade == Grade::Unsafe && !finding.is_fixed))
-                .len();
-        let also = if risky > 0 {
-            format!(", and --unsafe-fixes fixes more in {}", count(risky, "model"))
-        } else {
-            String::new()
-        };
-        steps.push(format!("`dbt-idem check` gives the evidence for each fix that is held back{also}."));
+    if report.models.iter().any(|model| model.left().next().is_some()) {
+        steps.push("`dbt-idem check` gives the evidence for each fix that is held back.".to_owned());
+    }
+    let risky = names(&|model| model.left().any(|finding| finding.grade == Grade::Unsafe));
+    if !risky.is_empty() {
+        let risky = count(risky.len(), "model");
+        steps.push(format!("`dbt-idem fix --interactive` asks what it takes to fix more in {risky}."));
     }
     if !steps.is_empty() {
         _ = writeln!(out, "\n{BOLD}Next:{BOLD:#}\n  {}", steps.join("\n  "));
     }
-}
-
-pub fn check_summary(report: &Report) -> String {
-    let graded = |grade| report.findings().filter(|(_, finding)| finding.grade == grade).count();
-    let (total, unanalysed) = (count(report.models.len(), "incremental model"), report.unanalysed().count());
-    let with_findings = report.models.iter().filter(|model| !model.findings.is_empty()).count();
-    let mut out = match (report.findings().count(), unanalysed) {
-        _ if report.models.is_empty() => none_incremental(report) + "\n",
-        (0, 0) => format!("{GOOD}No findings{GOOD:#} in {total}.\n"),
-        (0, _) => format!(
-            "No findings in the {} that could be analysed.\n",
-            count(report.models.len() - unanalysed, "incremental model")
-        ),
-        (findings, _) => format!(
-            "{BOLD}{}{BOLD:#} in {with_findings} of {total}: {} with a safe fix (`dbt-idem fix`), {} with an unsafe one, {} with none.\n",
-            count(findings, "finding"),
-            graded(Grade::Safe),
-            graded(Grade::Unsafe),
-            graded(Grade::None)
-        ),
-    };
-    if unanalysed > 0 {
-        _ = writeln!(out, "{BAD}{} could not be analysed.{BAD:#}", count(unanalysed, "model"));
-    }
-    out
 }

@@ -2,10 +2,10 @@
 //!
 //! An entry is a model's file and a rule, so it holds when lines move. It also follows a model to another folder.
 
-use super::{ModelReport, Options, Report};
+use super::{ModelReport, Options, Report, Run};
 use crate::error::{Error, Result};
-use crate::plan::{Rule, RuleSet};
-use crate::project::repository_root;
+use crate::plan::{Rule, RuleSet, Verdict};
+use crate::project::{ModelId, Project, Settings, repository_root};
 use crate::source::{BOM, relative};
 use crate::temporary::{replace, uninterrupted};
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,37 @@ const VERSION: u64 = 1;
 
 /// Stands for a rule where a model could not be analysed.
 pub const NOT_ANALYSED: &str = "not-analysed";
+/// And where a step of it could not be followed.
+pub const UNDECIDED: &str = "undecided";
+
+#[derive(Clone, Debug, Default)]
+pub enum BaselineChoice {
+    #[default]
+    None,
+    /// The one that `dbt-idem.yml` names, if it does.
+    OfSettings,
+    File(PathBuf),
+}
+
+impl BaselineChoice {
+    pub(super) fn read(&self, settings: &Settings) -> Result<Option<Baseline>> {
+        let path = match self {
+            Self::None => None,
+            Self::OfSettings => settings.baseline.as_deref(),
+            Self::File(path) => Some(path.as_path()),
+        };
+        path.map(Baseline::read).transpose()
+    }
+}
+
+impl ModelReport {
+    /// What a baseline can list for it.
+    fn codes(&self) -> impl Iterator<Item = &'static str> {
+        let is_undecided = self.verdict == Verdict::Undecided && self.open.is_some();
+        let whole = self.unanalysed.as_ref().map(|_| NOT_ANALYSED).or(is_undecided.then_some(UNDECIDED));
+        self.findings.iter().map(|finding| finding.rule.name()).chain(whole)
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Document {
@@ -31,7 +62,7 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn read(path: &Path) -> Result<Self> {
-        let remedy = "`dbt-idem check --write-baseline FILE` writes one";
+        let remedy = "`dbt-idem check --write-baseline` writes one";
         let invalid = |cause| Error::in_file(path, format!("not a baseline: {cause}")).with_help(remedy);
         let text = std::fs::read_to_string(path).map_err(|error| Error::in_file(path, error).with_help(remedy))?;
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches(BOM)).map_err(invalid)?;
@@ -64,26 +95,37 @@ impl Baseline {
     }
 
     /// The rules that are listed for a model, where it is or where a file of its name used to be.
-    fn rules_of(&self, model: &ModelReport) -> Option<&BTreeSet<String>> {
-        let (path, base) = (&model.source.path, self.base_of(&model.project));
-        let has_moved = |old: &str| Path::new(old).file_name() == path.file_name() && !base.join(old).exists();
+    fn rules_of(&self, path: &Path, base: &Path) -> Option<&BTreeSet<String>> {
+        let name = path.file_name()?.to_str()?;
+        let has_moved = |old: &str| old.ends_with(name) && Path::new(old).ends_with(name) && !base.join(old).exists();
         let models = &self.document.models;
-        models.get(&relative(path, &base)).or_else(|| Some(models.iter().find(|(old, _)| has_moved(old))?.1))
+        models.get(&relative(path, base)).or_else(|| Some(models.iter().find(|(old, _)| has_moved(old))?.1))
     }
 
-    pub fn lists(&self, model: &ModelReport, rule: &str) -> bool {
-        self.rules_of(model).is_some_and(|rules| rules.contains(rule))
+    /// Those for which it lists a finding.
+    pub(super) fn models_in(&self, project: &Project) -> Vec<ModelId> {
+        let base = self.base_of(&project.root().root);
+        let has_rule = |codes: &BTreeSet<String>| codes.iter().any(|code| code != NOT_ANALYSED && code != UNDECIDED);
+        project.model_ids().filter(|id| self.rules_of(&project.model(*id).path, &base).is_some_and(has_rule)).collect()
     }
 
-    /// Takes the listed findings out of the report, and counts them. A model's fix stays whole.
-    pub fn hide(&self, report: &mut Report) -> usize {
-        let before = report.findings().count();
-        for model in &mut report.models {
-            if let Some(rules) = self.rules_of(model) {
-                model.findings.retain(|finding| !rules.contains(finding.rule.name()));
-            }
+    /// Takes the listed findings out of a model's report, and their rewrites out of its fix. Its verdict stays.
+    pub(super) fn hide_in(&self, model: &mut ModelReport, run: &Run) -> Result<()> {
+        let Some(listed) = self.rules_of(&model.source.path, &self.base_of(&model.project)) else { return Ok(()) };
+        let accepted: Vec<&str> = model.codes().filter(|code| listed.contains(*code)).collect();
+        let is_accepted = |rule: Rule| accepted.contains(&rule.name());
+        if model.fixed().all(|finding| is_accepted(finding.rule)) {
+            model.fix = None;
+        } else if model.fixed().any(|finding| is_accepted(finding.rule)) {
+            let off =
+                model.findings.iter().filter(|found| is_accepted(found.rule)).map(|found| found.rule.name().into());
+            let rules = run.rules.without(RuleSet::named(&off.collect::<Vec<String>>())?);
+            let again = Run { rules, ..run.clone() }.examine(model.id, false)?;
+            (model.findings, model.fix) = again.map(|again| (again.findings, again.fix)).unwrap_or_default();
         }
-        before - report.findings().count()
+        model.findings.retain(|finding| !is_accepted(finding.rule));
+        model.accepted = accepted;
+        Ok(())
     }
 
     /// Lists what the report found, and gives the number of entries. Those that the run did not look for stay.
@@ -105,10 +147,8 @@ impl Baseline {
             true
         });
         for model in &report.models {
-            let rules = model.findings.iter().map(|finding| finding.rule.name());
-            let rules = rules.chain(model.unanalysed.as_ref().map(|_| NOT_ANALYSED)).map(str::to_owned);
             let name = relative(&model.source.path, &self.base_of(&model.project));
-            self.document.models.entry(name).or_default().extend(rules);
+            self.document.models.entry(name).or_default().extend(model.codes().map(str::to_owned));
         }
         self.document.models.retain(|_, rules| !rules.is_empty());
         let write = || replace(&self.path, &(serde_json::to_string_pretty(&self.document)? + "\n"));

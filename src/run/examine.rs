@@ -57,6 +57,8 @@ impl Run<'_> {
             open: None,
             findings: Vec::new(),
             bad_suppressions: Vec::new(),
+            accepted: Vec::new(),
+            origins: Vec::new(),
             fix: None,
             explanation: None,
             trial: None,

@@ -8,6 +8,7 @@ mod configure;
 mod evidence;
 mod examine;
 mod links;
+mod origins;
 mod outcome;
 mod replacement;
 mod selection;
@@ -19,10 +20,11 @@ mod trial;
 mod write;
 
 pub use affected::{Changed, ChangedFile};
-pub use baseline::{Baseline, NOT_ANALYSED};
+pub use baseline::{Baseline, BaselineChoice, NOT_ANALYSED, UNDECIDED};
 pub use changes::{Change, changes};
 pub use evidence::{Explanation, FactLine};
-pub use outcome::{Fix, ModelReport, OpenStep, Report, Reported, Unanalysed};
+pub use origins::Origin;
+pub use outcome::{Achievement, Fix, ModelReport, OpenStep, Report, Reported, Unanalysed};
 pub use replacement::Replacement;
 pub use suppressions::BadSuppression;
 pub use ties::tie;
@@ -56,6 +58,7 @@ pub struct Options {
     pub copied: Option<Copied>,
     /// The command goes on to write, so an `exclude` here that matches nothing is an error.
     pub writes: bool,
+    pub baseline: BaselineChoice,
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
@@ -66,6 +69,7 @@ pub struct Options {
 }
 
 /// One project, ready for its models to be examined.
+#[derive(Clone)]
 struct Run<'r> {
     project: &'r Project,
     options: &'r Options,
@@ -149,6 +153,7 @@ fn examine_project(
         .map_err(in_settings)?
         .without(RuleSet::named(&options.rules)?);
     let rules = rules.without(ignored_by_file).without(RuleSet::named(&options.ignore_rules)?);
+    let baseline = options.baseline.read(&settings)?;
     let select = Selector::parse(&given(&options.select, &settings.select))?;
     let exclude = Selector::parse(&given(&options.exclude, &settings.exclude))?;
 
@@ -167,7 +172,7 @@ fn examine_project(
         let selected = select.models(&candidates);
         models.retain(|id| selected.contains(id));
     }
-    let excluded: FxHashSet<ModelId> = exclude.models(&candidates);
+    let mut excluded: FxHashSet<ModelId> = exclude.models(&candidates);
     let selected = models.len();
     models.retain(|id| options.explain || !excluded.contains(id));
     report.models_seen += models.len();
@@ -188,7 +193,14 @@ fn examine_project(
     // A few models take a hundred times as long as the rest, so each is a task of its own.
     let examined: Vec<_> = models.par_iter().with_max_len(1).map(|id| run.examine(*id, true)).collect();
     let mut reports: Vec<ModelReport> = examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    // The macros of a model that the baseline lists are no more to be edited than the model.
+    excluded.extend(baseline.iter().flat_map(|baseline| baseline.models_in(&project)));
     run.agree_on_macros(&mut reports, &excluded)?;
+    reports.par_iter_mut().try_for_each(|model| {
+        baseline.iter().try_for_each(|baseline| baseline.hide_in(model, &run))?;
+        origins::trace(model, &project);
+        Ok::<_, Error>(())
+    })?;
     if reports.iter().any(|model| model.fix.is_some()) {
         seen.links.add(&project);
     }

@@ -39,6 +39,10 @@ pub struct ModelReport {
     pub open: Option<OpenStep>,
     pub findings: Vec<Reported>,
     pub bad_suppressions: Vec<super::BadSuppression>,
+    /// What the baseline lists for it and hides: rules, `undecided` or `not-analysed`.
+    pub accepted: Vec<&'static str>,
+    /// For the offsets of its findings and open steps that lie in a macro's call, that macro.
+    pub origins: Vec<(usize, super::Origin)>,
     /// What `fix` writes, with the options of this run.
     pub fix: Option<Fix>,
     pub explanation: Option<Explanation>,
@@ -94,6 +98,17 @@ pub struct Fix {
     pub adds_package: bool,
 }
 
+/// What a fix does for its model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Achievement {
+    /// No error or warning is left.
+    Cured,
+    /// Some are fixed, and some are left.
+    Improved,
+    /// It only lets a run fill an empty table.
+    FloorOnly,
+}
+
 impl Report {
     /// Passes every message through a function.
     pub fn reword(&mut self, reworded: impl Fn(&str) -> String) {
@@ -103,7 +118,8 @@ impl Report {
                 [&mut finding.message, &mut finding.help].into_iter().chain(reason)
             });
             let cause = model.unanalysed.as_mut().map(|unanalysed| &mut unanalysed.cause);
-            texts.chain(cause).for_each(|text| *text = reworded(text));
+            let open = model.open.iter_mut().flat_map(|open| [&mut open.reason, &mut open.help]);
+            texts.chain(cause).chain(open).for_each(|text| *text = reworded(text));
         }
     }
 
@@ -121,6 +137,24 @@ impl Report {
 }
 
 impl ModelReport {
+    /// The findings that its fix is for.
+    pub fn fixed(&self) -> impl Iterator<Item = &Reported> {
+        self.findings.iter().filter(|finding| finding.is_fixed)
+    }
+
+    /// The errors and warnings that its fix leaves.
+    pub fn left(&self) -> impl Iterator<Item = &Reported> {
+        self.findings.iter().filter(|finding| !finding.is_fixed && finding.severity != Severity::Note)
+    }
+
+    pub fn achievement(&self) -> Option<Achievement> {
+        self.fix.as_ref().map(|_| match self.left().next() {
+            _ if self.fixed().all(|finding| finding.rule == Rule::EmptyTarget) => Achievement::FloorOnly,
+            Some(_) => Achievement::Improved,
+            None => Achievement::Cured,
+        })
+    }
+
     /// Drops the fix.
     pub(crate) fn hold_back(&mut self, cause: Cause, reason: &str) {
         self.fix = None;

@@ -31,8 +31,8 @@ def test_each_level_of_fail_on_adds_to_the_last(make, model, statuses):
 def test_statistics_count_each_rule(make):
     checkout = make({"models/a.sql": FIXABLE, "models/b.sql": FIXABLE, "models/c.sql": BROKEN})
     rows = [line.split() for line in checkout.tool("check", "--statistics", status=1).stdout.splitlines()]
-    assert ["2", "missing-dedup", "2", "0", "0"] in rows
-    assert ["1", "not-analysed", "0", "0", "1"] in rows
+    assert ["2", "missing-dedup", "2", "0", "0", "warning"] in rows
+    assert ["1", "not-analysed", "0", "0", "1", "warning"] in rows
     as_json = checkout.tool("check", "--statistics", "--format", "json", status=1)
     assert len(json.loads(as_json.stdout)["models"]) == 3
     assert "missing-dedup" in as_json.stderr

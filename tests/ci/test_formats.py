@@ -32,7 +32,7 @@ def checkout(tmp_path_factory, tool):
 
 
 def output(checkout, name, cwd=None):
-    return checkout.tool("check", "--format", name, status=1, cwd=cwd).stdout
+    return checkout.tool("check", "--notes", "--format", name, status=1, cwd=cwd).stdout
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,8 @@ def places(checkout):
     models = json.loads(output(checkout, "json"))["models"]
     listed = [(model["path"], found["line"], found["rule"]) for model in models for found in model["findings"]]
     listed += [(model["path"], model["error"]["line"], "not-analysed") for model in models if model["error"]]
+    undecided = [model for model in models if model["verdict"] == "undecided" and model["undecided"]]
+    listed += [(model["path"], model["undecided"]["line"], "undecided") for model in undecided]
     return sorted([*listed, ("models/typo.sql", 1, "invalid-suppression")])
 
 
@@ -94,7 +96,7 @@ def test_rdjson_counts_bytes_and_its_suggestions_are_whole(checkout, places):
 def test_github_has_one_command_a_line(checkout, places):
     listed = []
     for line in output(checkout, "github", cwd=checkout.root / "models").splitlines():
-        properties = dict(pair.split("=") for pair in re.fullmatch(r"::warning ([^:]+)::.+", line)[1].split(","))
+        properties = dict(pair.split("=") for pair in re.fullmatch(r"::(?:error|warning|notice) ([^:]+)::.+", line)[1].split(","))
         listed.append((unquote(properties["file"]), int(properties["line"]), properties["title"][10:-1]))
     assert sorted(listed) == places
 
@@ -103,7 +105,7 @@ def test_gitlab_fingerprints_differ_and_hold_when_lines_move(checkout, places):
     issues = json.loads(output(checkout, "gitlab"))
     listed = [(one["location"]["path"], one["location"]["lines"]["begin"], one["check_name"]) for one in issues]
     assert sorted(listed) == places
-    assert all(one["description"] and one["severity"] in ("minor", "major") for one in issues)
+    assert all(one["description"] and one["severity"] in ("info", "minor", "major", "critical") for one in issues)
     fingerprints = {one["fingerprint"] for one in issues}
     assert len(fingerprints) == len(issues)
     checkout.write({"models/plain_ends.sql": "\n\n" + FIXABLE})

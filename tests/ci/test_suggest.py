@@ -81,7 +81,7 @@ def test_a_fix_beyond_one_hunk_or_one_file_is_a_diff_in_the_summary(pull):
     edited = FIXABLE.replace("merge')", "merge', tags='x')")
     change = {EVENTS: edited, "models/rekeyed.sql": NULLABLE_KEY, "models/caller.sql": THROUGH_MACRO}
     checkout, forge, suggest = pull({EVENTS: FIXABLE, "macros/recent.sql": MACRO}, change)
-    suggest("--lookback", "5 days")
+    suggest("--lookback", "5 days", "--all")
     assert forge.suggestions() == {}
     commands, diffs = blocks(summary(forge), "sh"), blocks(summary(forge), "diff")
     assert len(commands) == 3
@@ -236,7 +236,7 @@ def test_a_models_text_stays_text(pull):
     forge.is_read_only = True
     checkout.commit({"models/new.sql": FIXABLE})
     printed = suggest()
-    assert not re.search(r"^\s*::error", printed.stdout + printed.stderr, re.MULTILINE)
+    assert not re.search(r"^\s*::error::", printed.stdout + printed.stderr, re.MULTILINE)
 
 
 def test_flags_name_the_pull_request_and_a_dry_run_prints_the_same_comments(pull):

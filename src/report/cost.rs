@@ -1,0 +1,38 @@
+//! What a fix costs and takes for granted, in the same words wherever it is told.
+
+use crate::plan::Rule;
+use crate::run::ModelReport;
+
+/// What each run will read that it did not before.
+pub fn rereads(model: &ModelReport) -> Option<String> {
+    let fix = model.fix.as_ref()?;
+    let has_groups = model.fixed().any(|found| matches!(found.rule, Rule::PartialAggregate | Rule::PartialPartition));
+    match (fix.window, has_groups) {
+        (Some(window), false) => Some(format!("{window} of rows")),
+        (Some(window), true) => Some(format!("all rows, however old, of each group with a row in the last {window}")),
+        (None, true) => Some("all rows, however old, of each group with a new row".to_owned()),
+        (None, false) => None,
+    }
+}
+
+/// What must be true for the fix to be right and enough, and that the project's files do not prove.
+pub fn assumptions(model: &ModelReport) -> Vec<String> {
+    let risks = model.fixed().filter_map(|finding| finding.hold.as_ref());
+    let risks = risks.map(|hold| format!("Unsafe fix, since {hold}"));
+    let facts = model.explanation.iter().flat_map(|explanation| &explanation.facts);
+    let guesses = facts.filter(|fact| super::json::status(fact) == "assumed").map(|fact| capitalised(&fact.claim));
+    let dedups = model.fixed().any(|finding| finding.rule == Rule::MissingDedup);
+    let dedup =
+        dedups.then(|| "Rows with the same key are versions of one row, and only the latest is wanted".to_owned());
+    let window =
+        model.fix.as_ref().and_then(|fix| fix.window).map(|window| format!("No row is more than {window} late"));
+    let is_floor = model.achievement() == Some(crate::run::Achievement::FloorOnly);
+    let mut all: Vec<String> = risks.chain(dedup).chain(window).chain(guesses.filter(|_| !is_floor)).collect();
+    all.dedup();
+    all
+}
+
+fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}

@@ -59,7 +59,7 @@ warehouses:
     overwrites_table: true
     row_in_select: true
     config_keys: [snowflake_warehouse, transient, copy_grants, automatic_clustering, query_tag]
-    lexicon: {backslash_escapes: true, slash_comments: true}
+    lexicon: {backslash_escapes: true, slash_comments: true, colon_paths: true}
     spellings:
       <<: *spellings
       minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
@@ -94,7 +94,7 @@ warehouses:
     drop_column: except
     row_in_select: true
     config_keys: [liquid_clustered_by, databricks_compute, databricks_tags]
-    lexicon: &spark_lexicon {backslash_escapes: true, double_quoted_strings: true, nested_comments: true}
+    lexicon: &spark_lexicon {backslash_escapes: true, double_quoted_strings: true, nested_comments: true, colon_paths: true}
     spellings: &spark
       <<: *spellings
       minus: "{{ value }} - interval {{ amount }} {{ unit }}{{ 's' if amount != 1 }}"
@@ -158,7 +158,7 @@ warehouses:
     dialect: duckdb
     default_strategy: delete+insert
     drop_column: exclude
-    lexicon: {nested_comments: true}
+    lexicon: {nested_comments: true, method_calls: true}
     spellings:
       <<: *spellings
       row: "{{ table }}"

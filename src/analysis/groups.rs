@@ -66,7 +66,6 @@ pub struct Reach<'a> {
 }
 
 pub struct Cut<'a, 'c> {
-    #[expect(dead_code)]
     pub node: NodeId,
     /// Where the filtered value comes from.
     pub subject: &'c [Origin<'a>],

@@ -70,14 +70,20 @@ impl Evaluation {
 
 impl Reading {
     fn parse(evaluation: Evaluation, subject: &Subject, mode: Mode) -> Result<Self, Problem> {
-        let statement = sql::parse(&evaluation.sql.string, subject.model.warehouse.lexicon).map_err(|error| {
-            let run = if mode == Mode::Incremental { "an incremental run" } else { "a full refresh" };
-            let missing = Placeholder::all_in(&evaluation.sql.string)
-                .find_map(|hole| if let Placeholder::MissingMacro(name) = hole { Some(name) } else { None });
-            let hint = missing
-                .map_or(String::new(), |name| format!(" (the macro `{name}` is not in the checkout; run `dbt deps`)"));
-            evaluation.problem(format!("invalid SQL in {run}: {}{hint}", readable(&error.message)), error.offset)
-        })?;
+        let warehouse = subject.model.warehouse;
+        let statement =
+            sql::parse_or_opaque(&evaluation.sql.string, warehouse.lexicon, &warehouse.dialect).map_err(|error| {
+                let run = if mode == Mode::Incremental { "an incremental run" } else { "a full refresh" };
+                let missing = Placeholder::all_in(&evaluation.sql.string)
+                    .find_map(|hole| if let Placeholder::MissingMacro(name) = hole { Some(name) } else { None });
+                let hint = missing.map_or(String::new(), |name| {
+                    format!(" (the macro `{name}` is not in the checkout; run `dbt deps`)")
+                });
+                evaluation.problem(
+                    format!("the SQL of {run} cannot be parsed: {}{hint}", readable(&error.message)),
+                    error.offset,
+                )
+            })?;
         let mut unknown = statement.strays.clone();
         unknown_clauses(&statement.query, &mut unknown);
         let mut unknown =

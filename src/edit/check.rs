@@ -8,7 +8,7 @@ use crate::model::Model;
 use crate::plan::{self, Cause, Context, Hold, Part, Plan};
 use crate::project::MacroFile;
 use crate::source::SourceFile;
-use crate::sql::{self, Name, TokenKind};
+use crate::sql::{self, Name, SecondOpinion, TokenKind};
 
 /// The model before the edit.
 pub struct Before<'b> {
@@ -60,6 +60,7 @@ pub fn check(job: Job, edits: &Edits, before: &Before) -> Result<bool, Refusal> 
     };
     let (readings, flipped) = checker.subject.read_likely(&template, None).map_err(|problem| bug(problem.cause))?;
     let has_more = checker.compare(job.readings, context.facts, &readings).map_err(bug)?;
+    checker.second_opinion(job.readings, &readings).map_err(|hold| (blamed, hold))?;
     checker.other_outcomes(&readings, &flipped).map(|()| has_more)
 }
 
@@ -102,13 +103,25 @@ impl Checker<'_> {
             ) {
                 return Err("a part of the query was lost".into());
             }
-            let dialect = &self.subject.model.warehouse.dialect;
-            if old.sql() != new.sql()
-                && !sql::second_opinion(new.sql(), dialect)
-                && sql::second_opinion(old.sql(), dialect)
-                && !has_new_syntax(new)
-            {
-                return Err("sqlparser rejects the result".into());
+        }
+        Ok(())
+    }
+
+    /// sqlparser must accept the result if it accepted the model, and must find in it what our own parser does.
+    pub fn second_opinion(&self, old: &Readings, new: &Readings) -> Result<(), Hold> {
+        let opinion = |reading: &Reading| SecondOpinion::of(reading.sql(), &self.subject.model.warehouse.dialect);
+        for (old, new) in old.both().into_iter().zip(new.both()).filter(|(old, new)| old.sql() != new.sql()) {
+            let difference = match opinion(new) {
+                Some(opinion) => opinion.difference(&new.statement, new.sql()),
+                None => match opinion(old) {
+                    Some(_) if !has_new_syntax(new) => {
+                        return Err(Hold::sure(Cause::Bug, "sqlparser rejects the result"));
+                    }
+                    opinion => opinion.and_then(|opinion| opinion.difference(&old.statement, old.sql())),
+                },
+            };
+            if let Some(difference) = difference.filter(|_| !self.job.allow_unsafe) {
+                return Err(Hold::doubt(Cause::TwoReadings, format!("they differ on {difference}")));
             }
         }
         Ok(())

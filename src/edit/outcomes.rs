@@ -110,6 +110,8 @@ impl Checker<'_> {
         let Ok(old_facts) = subject.analyse(&old, context.upstream) else { return Ok(met) };
         let facts = edited.analyse(&new, context.upstream).map_err(|problem| broken(problem.cause))?;
         self.is_intact(&old, &old_facts, &new, &facts).map_err(broken)?;
+        self.second_opinion(&old, &new)
+            .map_err(|hold| (self.job.rewrites.parts()[0], self.hold(outcome.site, hold.is_doubt, &hold.reason)))?;
         // A LIMIT or a cutoff for some targets makes a sample there, which no fix can make right or wrong.
         let on_target = self.job.readings.incremental.evaluation.tested.iter().any(|label| label.contains("target."))
             && outcome.site.is_some_and(|site| site.guessed);

@@ -17,7 +17,10 @@ pub struct Shape<'r> {
 impl<'r> Shape<'r> {
     pub fn of(reading: &'r Reading) -> Self {
         let query = &reading.statement.query;
-        Self { reading, query, select: if let Body::Select(select) = &query.body { Some(select) } else { None } }
+        let select = if let Body::Select(select) = &query.body { Some(&**select) } else { None };
+        // Nothing is added to DuckDB's `from table`, whose list is last or left out.
+        let starts_with_list = |select: &&Select| select.span.of(reading.sql()).starts_with(['s', 'S']);
+        Self { reading, query, select: select.filter(starts_with_list) }
     }
 
     /// The query without its CTEs, ORDER BY and LIMIT.

@@ -26,6 +26,7 @@ pub enum Cause {
     OldDbtUtils,
     SharedMacro,
     Placement,
+    TwoReadings,
     Condition,
     OtherWarehouses,
     OtherRule,
@@ -134,6 +135,11 @@ impl Cause {
                 "the edit has no safe place in the file",
                 "",
                 "make the change by hand; `dbt-idem explain RULE` shows how",
+            ],
+            Self::TwoReadings => [
+                "",
+                "two SQL parsers read the query differently",
+                "read the diff of --unsafe-fixes, and please report the model",
             ],
             Self::Condition => [
                 "the edit does not hold under every outcome of a Jinja condition",

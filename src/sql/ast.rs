@@ -16,6 +16,11 @@ pub struct Query {
 }
 
 impl Query {
+    /// One that is only a body.
+    pub fn of(span: Span, body: Body) -> Self {
+        Self { span, ctes: Vec::new(), recursive: false, body, order_by: Vec::new(), limit: None, tail: None }
+    }
+
     /// Visits it and each query in it, wherever that stands.
     pub fn walk<'q>(&'q self, visit: &mut impl FnMut(&'q Query)) {
         visit(self);
@@ -73,7 +78,7 @@ pub enum Body {
     /// A query in parentheses, and the span with them.
     Nested(Box<Query>, Span),
     Values(Span),
-    /// SQL that a missing macro writes.
+    /// SQL that a missing macro writes, or that is not understood.
     Opaque(Span),
 }
 
@@ -248,6 +253,12 @@ pub struct Order {
     pub span: Span,
     pub expr: Expr,
     pub descending: bool,
+}
+
+impl Order {
+    pub(super) fn by(expr: Expr) -> Self {
+        Self { span: expr.span, expr, descending: false }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -12,13 +12,16 @@ impl Parser<'_> {
     pub fn call(&mut self, first: usize) -> Result<Expr, Failure> {
         let name = Name::new(self.advance().span.of(self.text));
         if matches!(&*name, "cast" | "try_cast" | "safe_cast") {
-            let (value, to) = self.bracketed(|parser| {
+            let (value, to, rest) = self.bracketed(|parser| {
                 let value = parser.expression()?;
                 _ = parser.eat(K::As) || parser.eat_kind(TokenKind::Comma);
                 let to = parser.type_name()?;
-                parser.opaque_until(|parser| parser.peek().kind == TokenKind::Close);
-                Ok((value, to))
+                Ok((value, to, parser.rest_of_brackets()))
             })?;
+            // A format, a time zone or a default makes it more than a cast.
+            if let Some(rest) = rest {
+                return Ok(self.node(first, Kind::Other, vec![value, rest]));
+            }
             return Ok(self.node(first, Kind::Cast { to, lenient: &*name != "cast" }, vec![value]));
         }
         let (mut args, mut window) = (self.arguments()?, None);
@@ -44,6 +47,27 @@ impl Parser<'_> {
             }
         }
         Ok(self.node(first, Kind::Call { name, window }, args))
+    }
+
+    /// `schema.f(x)` need not be the warehouse's own `f`, and BigQuery's `safe.f(x)` gives NULL where `f` fails.
+    pub fn qualified_call(&mut self, first: usize) -> Result<Expr, Failure> {
+        let (owner, mut args) = (self.tokens[self.at - 2].span, Vec::new());
+        let name = Name::new(owner.of(self.text));
+        if &*name == "pg_catalog" {
+            return self.call(first);
+        }
+        if self.lexicon.method_calls && self.tokens[self.at - 2].kind != TokenKind::Hole {
+            let table = (self.at >= first + 4).then(|| Name::new(self.tokens[self.at - 4].span.of(self.text)));
+            let span = self.tokens[first].span.to(owner);
+            args.push(Expr { span, kind: Kind::Column { table, name }, args: Vec::new() });
+        }
+        args.push(self.call(first)?);
+        Ok(self.node(first, Kind::Other, args))
+    }
+
+    fn rest_of_brackets(&mut self) -> Option<Expr> {
+        let is_closed = |parser: &Self| parser.peek().kind == TokenKind::Close;
+        (!is_closed(self)).then(|| self.opaque_until(is_closed))
     }
 
     /// The expressions in a pair of brackets. Words between them, as in `substring(a from 1 for 2)`, are passed over.
@@ -120,7 +144,8 @@ impl Parser<'_> {
             window.order = self.separated(Self::order)?;
         }
         window.is_own_row = self.is_word(0, "rows") && self.is_word(1, "current") && self.is_word(3, ")");
-        self.opaque_until(|parser| parser.peek().kind == TokenKind::Close);
+        let is_frame = ["rows", "range", "groups"].iter().any(|word| self.is_word(0, word));
+        window.partition.extend(self.rest_of_brackets().filter(|_| !is_frame));
         Ok(window)
     }
 }

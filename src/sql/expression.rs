@@ -104,43 +104,41 @@ impl Parser<'_> {
         Err(Failure::PastLimit("operators in a row", limits::SQL_CHAIN, self.at))
     }
 
-    fn time_zone(&mut self) -> Result<(Kind, Option<Expr>), Failure> {
+    fn time_zone(&mut self) -> Result<(Kind, Vec<Expr>), Failure> {
         self.at += 3;
-        Ok((Kind::Call { name: Name::new("timezone"), window: None }, Some(self.nested(Self::primary)?)))
+        Ok((Kind::Call { name: Name::new("timezone"), window: None }, vec![self.nested(Self::primary)?]))
     }
 
-    /// An operator written with symbols, and its right operand.
-    fn symbol(&mut self, least: u8) -> Result<Option<(Kind, Option<Expr>)>, Failure> {
+    /// An operator written with symbols, and its further operands.
+    fn symbol(&mut self, least: u8) -> Result<Option<(Kind, Vec<Expr>)>, Failure> {
         let (operator, precedence) = match self.peek().span.of(self.text) {
             "::" => {
                 self.advance();
-                return Ok(Some((Kind::Cast { to: self.type_name()?, lenient: false }, None)));
+                return Ok(Some((Kind::Cast { to: self.type_name()?, lenient: false }, Vec::new())));
             }
-            "[" => {
-                self.skip();
-                return Ok(Some((Kind::Other, None)));
-            }
+            "[" => return Ok(Some((Kind::Other, self.arguments()?))),
             "." if self.is_word(1, "*") => {
                 self.at += 2;
-                return Ok(Some((Kind::Star(None), None)));
+                return Ok(Some((Kind::Star(None), Vec::new())));
+            }
+            // In `{'key': value}` and `list[first:last]` it stands between two values.
+            ":" if !self.lexicon.colon_paths || self.tokens[self.at - 1].kind == TokenKind::String => {
+                (Operator::Other, OTHER)
             }
             ":" if self.is_word(1, "[") => {
                 self.advance();
-                self.skip();
-                return Ok(Some((Kind::Other, None)));
+                return Ok(Some((Kind::Other, self.arguments()?)));
             }
             separator @ ("." | ":") => {
                 self.advance();
-                let (name, _) = self.name()?;
-                let is_method = self.is_paren(0);
-                if is_method {
-                    self.skip();
+                if self.is_name(0) && self.is_paren(1) {
+                    return Ok(Some((Kind::Other, vec![self.call(self.at)?])));
                 }
-                let kind =
-                    if separator == "." && !is_method { Kind::Column { table: None, name } } else { Kind::Other };
-                return Ok(Some((kind, None)));
+                let (name, _) = self.name()?;
+                let kind = if separator == "." { Kind::Column { table: None, name } } else { Kind::Other };
+                return Ok(Some((kind, Vec::new())));
             }
-            "(" | "{" | ";" => return Ok(None),
+            "(" | "{" | ";" | "|>" => return Ok(None),
             "=" | "==" => (Operator::Equal, COMPARISON),
             "<=>" => (Operator::NotDistinct, COMPARISON),
             ">" => (Operator::Greater, COMPARISON),
@@ -165,7 +163,7 @@ impl Parser<'_> {
             && operator != Operator::Minus;
         self.at += usize::from(is_doubled);
         let right = self.nested(|parser| parser.operation(precedence + 1))?;
-        Ok(Some((Kind::Binary(if is_doubled { Operator::Other } else { operator }), Some(right))))
+        Ok(Some((Kind::Binary(if is_doubled { Operator::Other } else { operator }), vec![right])))
     }
 
     /// An operator written with words. Gives `left` back, and false, if there is none.
@@ -198,7 +196,9 @@ impl Parser<'_> {
             K::Like | K::Ilike | K::Rlike | K::Regexp | K::Similar => {
                 self.eat_word("to");
                 args.push(operand(self)?);
-                _ = self.eat(K::Escape) && self.eat_kind(TokenKind::String);
+                if self.eat(K::Escape) {
+                    args.push(operand(self)?);
+                }
                 Kind::Binary(Operator::Like)
             }
             K::Collate => {
@@ -273,7 +273,7 @@ impl Parser<'_> {
             parts += 1;
         }
         if self.is_paren(1) {
-            return self.call(first);
+            return if parts == 1 { self.call(first) } else { self.qualified_call(first) };
         }
         let name = Name::new(self.advance().span.of(self.text));
         let kind = match token.kind {
@@ -294,7 +294,11 @@ impl Parser<'_> {
                 return Ok(self.node(first, Kind::Other, args));
             }
             TokenKind::Word if is_bare_function(&name) => Kind::Call { name, window: None },
-            _ => Kind::Column { table: None, name },
+            _ => match self.constants.iter().rfind(|(constant, _)| *constant == name) {
+                Some((_, true)) => Kind::Other,
+                Some((_, false)) => Kind::Opaque,
+                None => Kind::Column { table: None, name },
+            },
         };
         Ok(self.node(first, kind, Vec::new()))
     }
@@ -305,7 +309,12 @@ impl Parser<'_> {
         let subject = if self.is(K::When) { None } else { Some(self.expression()?) };
         let mut args = Vec::new();
         while self.eat(K::When) {
-            args.push(self.expression()?);
+            let test = self.expression()?;
+            // After a subject it is a value to compare with, and no condition.
+            args.push(match subject.is_some() && !args.is_empty() {
+                true => Expr { span: test.span, kind: Kind::Other, args: vec![test] },
+                false => test,
+            });
             self.expect(K::Then, "THEN")?;
             args.push(self.expression()?);
         }
@@ -322,60 +331,9 @@ impl Parser<'_> {
         Ok(self.node(first, Kind::Case { has_else }, args))
     }
 
-    /// `interval` is also a column's name.
-    fn starts_interval(&self) -> bool {
-        match self.ahead(1).kind {
-            TokenKind::String | TokenKind::Number | TokenKind::Hole | TokenKind::Open => true,
-            TokenKind::Word => !self.ahead(1).is_keyword(),
-            _ => self.is_word(1, "-"),
-        }
-    }
-
-    fn interval(&mut self) -> Result<Expr, Failure> {
-        let first = self.at;
-        self.advance();
-        let amount = if self.peek().kind == TokenKind::String { self.primary()? } else { self.operation(SUM)? };
-        let unit = Name::new(self.peek().span.of(self.text));
-        let is_unit = self.peek().kind == TokenKind::Word
-            && matches!(
-                unit.trim_end_matches('s'),
-                "microsecond"
-                    | "millisecond"
-                    | "second"
-                    | "minute"
-                    | "hour"
-                    | "day"
-                    | "week"
-                    | "month"
-                    | "quarter"
-                    | "year"
-            );
-        self.at += usize::from(is_unit);
-        Ok(self.node(first, Kind::Interval(is_unit.then_some(unit)), vec![amount]))
-    }
-
-    /// Passes a type, and gives its first word.
-    pub fn type_name(&mut self) -> Result<Name, Failure> {
-        let (mut name, _) = self.name()?;
-        if &*name == "nullable" && self.is_paren(0) {
-            name = Name::new(self.ahead(1).span.of(self.text));
-        }
-        let mut angles = usize::from(matches!(&*name, "array" | "struct" | "map") && self.is_operator("<"));
-        self.at += angles;
-        while angles > 0 && !matches!(self.peek().kind, TokenKind::Close | TokenKind::End) {
-            angles = angles + usize::from(self.is_operator("<")) - usize::from(self.is_operator(">"));
-            self.skip();
-        }
-        _ = self.eat_word("precision") || self.eat_word("varying");
-        if !matches!(&*name, "array" | "struct" | "map") || self.tokens[self.at - 1].kind != TokenKind::Operator {
-            while self.peek().kind == TokenKind::Open {
-                self.skip();
-            }
-        }
-        if self.is_word(1, "time") && self.is_word(2, "zone") && !self.is(K::At) {
-            self.at += 3;
-        }
-        Ok(name)
+    /// An expression with no operator looser than `+`.
+    pub fn sum(&mut self) -> Result<Expr, Failure> {
+        self.operation(SUM)
     }
 }
 

@@ -15,6 +15,10 @@ pub struct Lexicon {
     pub bracketed_names: bool,
     /// `select name = value` is an alias.
     pub assigned_aliases: bool,
+    /// `value:field` reads a field of JSON.
+    pub colon_paths: bool,
+    /// `value.f()` is `f(value)`.
+    pub method_calls: bool,
     pub hash_comments: bool,
     pub slash_comments: bool,
     pub nested_comments: bool,
@@ -86,7 +90,7 @@ fn operator_length(rest: &[u8]) -> usize {
     match (rest.get(..3), rest.get(..2)) {
         (Some(b"<=>" | b"->>" | b"#>>" | b"!~*"), _) => 3,
         (_, Some(b"::" | b"<=" | b">=" | b"<>" | b"!=" | b"==" | b"||" | b"->" | b"=>" | b":=")) => 2,
-        (_, Some(b"#>" | b"@>" | b"<@" | b"!~" | b"~*" | b"&&")) => 2,
+        (_, Some(b"#>" | b"@>" | b"<@" | b"!~" | b"~*" | b"&&" | b"|>")) => 2,
         _ => 1,
     }
 }
@@ -147,10 +151,12 @@ pub fn tokenize(text: &str, lexicon: Lexicon) -> Result<Vec<Token>, Error> {
             b'"' if lexicon.double_quoted_strings => (TokenKind::String, quoted(at, lexicon.backslash_escapes)?),
             b'"' | b'`' => (TokenKind::QuotedName, quoted(at, false)?),
             b'[' if lexicon.bracketed_names => (TokenKind::QuotedName, quoted(at, false)?),
-            b'$' if next == b'$' => match memmem::find(&bytes[at + 2..], b"$$") {
-                Some(length) => (TokenKind::String, at + length + 4),
-                None => return Err(fail("a quote is never closed", start)),
-            },
+            b'$' if let Some(quote) = dollar_quote(&bytes[at..]) => {
+                match memmem::find(&bytes[at + quote.len()..], quote) {
+                    Some(length) => (TokenKind::String, at + length + 2 * quote.len()),
+                    None => return Err(fail("a quote is never closed", start)),
+                }
+            }
             b'e' | b'E' if next == b'\'' => (TokenKind::String, quoted(at + 1, true)?),
             b'r' | b'R' | b'b' | b'B' | b'n' | b'N' | b'x' | b'X'
                 if next == b'\'' || next == b'"' && lexicon.double_quoted_strings =>
@@ -182,7 +188,8 @@ pub fn tokenize(text: &str, lexicon: Lexicon) -> Result<Vec<Token>, Error> {
             _ => {}
         }
         let is_field = |last: &Token| {
-            last.kind == TokenKind::Dot || last.span.start as usize + 1 == start && bytes[start - 1] == b':'
+            last.kind == TokenKind::Dot
+                || lexicon.colon_paths && last.span.start as usize + 1 == start && bytes[start - 1] == b':'
         };
         let keyword = if kind == TokenKind::Word && !tokens.last().is_some_and(is_field) {
             keyword(&bytes[start..end])
@@ -197,6 +204,13 @@ pub fn tokenize(text: &str, lexicon: Lexicon) -> Result<Vec<Token>, Error> {
     let span = Span { start: bytes.len() as u32, end: bytes.len() as u32 };
     tokens.push(Token { kind: TokenKind::End, keyword: Keyword::None, span, partner: 0 });
     Ok(tokens)
+}
+
+/// The `$$` or `$tag$` that opens a string.
+fn dollar_quote(rest: &[u8]) -> Option<&[u8]> {
+    let tag = rest[1..].iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'_').count();
+    let is_closed = rest.get(tag + 1) == Some(&b'$');
+    is_closed.then(|| &rest[..tag + 2])
 }
 
 fn is_wide_space(c: &char) -> bool {

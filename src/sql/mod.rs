@@ -2,23 +2,27 @@
 //!
 //! The tree has the clauses of a query and the expressions that the analysis reads. An expression that cannot be parsed
 //! becomes [`Kind::Opaque`], and so do the words around an unknown clause; nothing is assumed about either. sqlparser
-//! gives a second opinion on each edited query ([`second_opinion`]).
+//! gives a second opinion on each edited query ([`SecondOpinion`]).
 
 mod ast;
 mod calls;
 mod expression;
+mod items;
 mod lexer;
 mod name;
 mod parser;
 mod query;
 mod second_opinion;
 mod tables;
+#[cfg(test)]
+mod tests;
+mod types;
 
 pub use ast::*;
 pub use lexer::{Lexicon, Token, TokenKind, tokenize};
 pub use name::Name;
-pub use parser::{Error, Statement, parse, parse_expression};
-pub use second_opinion::second_opinion;
+pub use parser::{Error, Statement, parse, parse_expression, parse_or_opaque};
+pub use second_opinion::SecondOpinion;
 
 /// Bytes of evaluated SQL. Bytes of a file are a [`crate::source::SourceRange`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

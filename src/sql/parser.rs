@@ -4,6 +4,8 @@ use super::lexer::Keyword;
 use super::{Expr, Lexicon, Name, Query, Span, Token, TokenKind, tokenize};
 use crate::limits;
 
+const PAST_LIMIT: &str = "past the limit";
+
 #[derive(Clone, Debug)]
 pub struct Error {
     pub message: String,
@@ -37,9 +39,14 @@ impl Statement {
     }
 }
 
+/// Fails on a query whose clauses are not understood, since that could hide a table that it reads.
 pub fn parse(text: &str, lexicon: Lexicon) -> Result<Statement, Error> {
+    statement(text, lexicon, false)
+}
+
+fn statement(text: &str, lexicon: Lexicon, allows_opaque_queries: bool) -> Result<Statement, Error> {
     let tokens = tokenize(text, lexicon)?;
-    let mut parser = Parser::new(text, &tokens, lexicon);
+    let mut parser = Parser { allows_opaque_queries, ..Parser::new(text, &tokens, lexicon) };
     let mut strays = Vec::new();
     let starts_query = |token: &Token| matches!(token.keyword, Keyword::Select | Keyword::With);
     let holes = tokens.iter().take_while(|token| token.kind == TokenKind::Hole).count();
@@ -54,6 +61,17 @@ pub fn parse(text: &str, lexicon: Lexicon) -> Result<Statement, Error> {
         TokenKind::End => Ok(Statement { query, tokens, strays }),
         _ => Err(parser.explain(parser.expected("the end of the query"))),
     }
+}
+
+/// Such a query is opaque instead, and so is a whole statement that only sqlparser can read in this dialect.
+pub fn parse_or_opaque(text: &str, lexicon: Lexicon, dialect: &str) -> Result<Statement, Error> {
+    statement(text, lexicon, true).or_else(|error| {
+        let tokens = tokenize(text, lexicon)?;
+        let is_valid = !error.message.contains(PAST_LIMIT) && super::SecondOpinion::of(text, dialect).is_some();
+        let ([first, .., last, _], true) = (&tokens[..], is_valid) else { return Err(error) };
+        let span = first.span.to(last.span);
+        Ok(Statement { query: Query::of(span, super::Body::Opaque(span)), tokens, strays: Vec::new() })
+    })
 }
 
 pub fn parse_expression(text: &str, lexicon: Lexicon) -> Option<Expr> {
@@ -73,24 +91,37 @@ pub(super) struct Parser<'s> {
     pub text: &'s str,
     pub tokens: &'s [Token],
     pub lexicon: Lexicon,
+    pub allows_opaque_queries: bool,
     pub at: usize,
     depth: usize,
     /// How many subqueries in expressions have been met.
     pub subqueries: usize,
     /// The same for windows and for opaque expressions, which may hide one.
     pub windows: usize,
+    /// The names from ClickHouse's `with <expression> as name`, and whether each is a literal.
+    pub constants: Vec<(Name, bool)>,
 }
 
 impl<'s> Parser<'s> {
     fn new(text: &'s str, tokens: &'s [Token], lexicon: Lexicon) -> Self {
-        Self { text, tokens, lexicon, at: 0, depth: 0, subqueries: 0, windows: 0 }
+        Self {
+            text,
+            tokens,
+            lexicon,
+            allows_opaque_queries: false,
+            at: 0,
+            depth: 0,
+            subqueries: 0,
+            windows: 0,
+            constants: Vec::new(),
+        }
     }
 
     fn explain(&self, failure: Failure) -> Error {
         let (Failure::Expected(_, at) | Failure::PastLimit(_, _, at)) = failure;
         let token = self.tokens[at];
         let message = match (failure, token.kind) {
-            (Failure::PastLimit(what, limit, _), _) => format!("the SQL is past the limit of {limit} {what}"),
+            (Failure::PastLimit(what, limit, _), _) => format!("the SQL is {PAST_LIMIT} of {limit} {what}"),
             (Failure::Expected(what, _), TokenKind::End) => format!("expected {what}, but the SQL ends"),
             (Failure::Expected(what, _), TokenKind::String) => format!("expected {what}, found a string"),
             (Failure::Expected(what, _), _) => format!("expected {what}, found `{}`", token.span.of(self.text)),
@@ -234,13 +265,38 @@ impl<'s> Parser<'s> {
             K::Except | K::Minus => {
                 matches!(next.keyword, K::Select | K::All | K::Distinct) || self.is_paren(1) && self.is_query(2)
             }
+            K::Limit if self.is_paren(1) => true,
+            K::Using => next.keyword == K::Sample,
             K::Limit | K::Offset => {
                 matches!(next.kind, TokenKind::Number | TokenKind::Hole) || matches!(next.keyword, K::Null | K::All)
             }
             K::Fetch => self.is_word(1, "first") || self.is_word(1, "next"),
             K::Window => self.ahead(2).keyword == K::As && self.is_paren(3),
             K::Settings => self.is_name(1) && self.is_word(2, "="),
-            _ => matches!(token.kind, TokenKind::Close | TokenKind::End) || self.is_operator(";"),
+            _ => match token.kind {
+                TokenKind::Close | TokenKind::End => true,
+                TokenKind::Operator => self.is_operator(";") || self.is_operator("|>"),
+                _ => self.is_option() || self.is_locking_or_format(),
+            },
+        }
+    }
+
+    /// T-SQL's hints for the whole query.
+    pub fn is_option(&self) -> bool {
+        self.is_word(0, "option") && self.is_paren(1) && self.lexicon.bracketed_names
+    }
+
+    pub fn is_locking_or_format(&self) -> bool {
+        self.is_word(0, "for")
+            && ["update", "share", "no", "key", "xml", "json"].iter().any(|word| self.is_word(1, word))
+    }
+
+    /// `table name` and DuckDB's `pivot name on column` are queries with no SELECT.
+    pub fn is_query_of_table(&self, distance: usize) -> bool {
+        let names_table = self.is_name(distance + 1) && !self.ahead(distance + 1).is_keyword();
+        match self.ahead(distance).keyword {
+            Keyword::Pivot | Keyword::Unpivot => names_table || self.is_paren(distance + 1),
+            _ => names_table && self.is_word(distance, "table"),
         }
     }
 
@@ -250,7 +306,7 @@ impl<'s> Parser<'s> {
             return matches!(
                 self.ahead(distance).keyword,
                 Keyword::Select | Keyword::With | Keyword::Values | Keyword::From
-            );
+            ) || self.is_query_of_table(distance);
         }
         let after = &self.tokens[self.ahead(distance).partner as usize + 1];
         let goes_on = matches!(

@@ -12,6 +12,7 @@ impl Parser<'_> {
             recursive = self.eat(K::Recursive);
             ctes = self.separated(Self::cte)?.into_iter().flatten().collect();
         }
+        let (body_start, mut is_opaque) = (self.at, false);
         let mut body = self.body()?;
         let (tail_start, mut order_by, mut limit) = (self.at, Vec::new(), None::<Span>);
         loop {
@@ -19,8 +20,12 @@ impl Parser<'_> {
             match keyword {
                 K::Order if self.ahead(1).keyword == K::By => {
                     self.at += 2;
-                    order_by = self.separated(Self::order)?;
-                    self.pass_clause();
+                    order_by = self.separated(|parser| parser.or_opaque(Self::order, Order::by))?;
+                    // Such as WITH FILL, which adds rows.
+                    if !self.ends_clause() {
+                        self.pass_query()?;
+                        is_opaque = true;
+                    }
                 }
                 // ClickHouse's spelling of DISTINCT ON.
                 K::Limit
@@ -39,11 +44,54 @@ impl Parser<'_> {
                         limit = Some(limit.unwrap_or(self.since(start)).to(self.since(start)));
                     }
                 }
+                _ if self.is_option() => {
+                    self.advance();
+                    self.skip();
+                }
+                _ if self.is_operator("|>")
+                    || self.is_locking_or_format()
+                    || self.is(K::Using) && self.ends_clause() =>
+                {
+                    self.pass_query()?;
+                    is_opaque = true;
+                }
                 _ => break,
             }
         }
+        if is_opaque {
+            return Ok(Query { ctes, recursive, ..Query::of(self.since(first), Body::Opaque(self.since(body_start))) });
+        }
         let tail = (self.at > tail_start).then(|| self.since(tail_start));
         Ok(Query { span: self.since(first), ctes, recursive, body, order_by, limit, tail })
+    }
+
+    /// Passes the rest of a query that is not understood.
+    fn pass_query(&mut self) -> Result<(), Failure> {
+        if !self.allows_opaque_queries {
+            return Err(self.expected("a known clause"));
+        }
+        while !matches!(self.peek().kind, TokenKind::Close | TokenKind::End) && !self.is_operator(";") {
+            self.skip();
+        }
+        Ok(())
+    }
+
+    /// One term of a list, which is opaque if `parse` cannot read it.
+    fn or_opaque<T>(
+        &mut self,
+        parse: fn(&mut Self) -> Result<T, Failure>,
+        opaque: fn(Expr) -> T,
+    ) -> Result<T, Failure> {
+        let first = self.at;
+        let ends = |parser: &Self| parser.peek().kind == TokenKind::Comma || parser.ends_clause();
+        let is_empty = ends(self);
+        match parse(self) {
+            Err(Failure::Expected(..)) if !is_empty => {
+                self.at = first;
+                Ok(opaque(self.opaque_until(ends)))
+            }
+            parsed => parsed,
+        }
     }
 
     /// Passes all before the next clause, and says what that was.
@@ -71,7 +119,11 @@ impl Parser<'_> {
             let value = self.expression()?;
             self.expect(K::As, "AS")?;
             let (name, _) = self.name()?;
-            let Kind::Query(query) = value.kind else { return Ok(None) };
+            let is_literal = matches!(value.kind, Kind::Number | Kind::String | Kind::Boolean);
+            let Kind::Query(query) = value.kind else {
+                self.constants.push((name, is_literal));
+                return Ok(None);
+            };
             return Ok(Some(Cte { name, span: self.since(first), columns: Vec::new(), query: *query }));
         }
         let (name, _) = self.name()?;
@@ -111,6 +163,10 @@ impl Parser<'_> {
                 self.pass_clause();
                 Body::Values(self.since(first))
             }
+            _ if self.is_query_of_table(0) => {
+                self.pass_query()?;
+                Body::Opaque(self.since(first))
+            }
             _ if self.is_paren(0) => Body::Nested(Box::new(self.bracketed(Self::query)?), self.since(first)),
             _ if self.peek().kind == TokenKind::Hole => {
                 self.pass_clause();
@@ -123,7 +179,8 @@ impl Parser<'_> {
     fn select(&mut self) -> Result<Select, Failure> {
         let first = self.at;
         let (mut select, subqueries, windows) = (Select::default(), self.subqueries, self.windows);
-        if self.eat(K::Select) {
+        let mut lacks_list = !self.eat(K::Select);
+        if !lacks_list {
             self.select_list(&mut select)?;
         } else {
             // DuckDB's `from t`.
@@ -137,6 +194,11 @@ impl Parser<'_> {
                     self.advance();
                     self.tables(&mut select.from)?;
                 }
+                K::Select if std::mem::take(&mut lacks_list) => {
+                    self.advance();
+                    select.items.clear();
+                    self.select_list(&mut select)?;
+                }
                 K::Where | K::Prewhere => self.condition_clause(&mut select.filter)?,
                 K::Having => self.condition_clause(&mut select.having)?,
                 K::Qualify => self.condition_clause(&mut select.qualify)?,
@@ -148,9 +210,9 @@ impl Parser<'_> {
                         self.advance();
                         self.skip();
                     }
-                    self.pass_clause();
+                    select.opaque.extend(self.pass_clause());
                 }
-                K::Connect | K::Start => {
+                K::Connect | K::Start | K::Using if self.ends_clause() => {
                     self.advance();
                     self.pass_clause();
                     select.opaque.push(self.since(start));
@@ -170,118 +232,6 @@ impl Parser<'_> {
         (select.span, select.has_subquery) = (self.since(first), self.subqueries > subqueries);
         select.may_have_window = self.windows > windows;
         Ok(select)
-    }
-
-    fn select_list(&mut self, select: &mut Select) -> Result<(), Failure> {
-        self.eat(K::All);
-        if self.eat(K::Distinct) {
-            match self.eat(K::On) {
-                true => select.distinct_on = self.bracketed(|parser| parser.separated(Self::expression))?,
-                false => select.distinct = true,
-            }
-        }
-        if self.is(K::Top) && (self.ahead(1).kind == TokenKind::Number || self.is_paren(1)) {
-            let start = self.at;
-            self.advance();
-            self.skip();
-            self.eat_word("percent");
-            _ = self.eat(K::With) && self.eat_word("ties");
-            select.top = Some(self.since(start));
-        }
-        // BigQuery's `select as struct`.
-        _ = self.eat(K::As) && self.eat_kind(TokenKind::Word);
-        loop {
-            select.items.push(self.item()?);
-            // A missing macro after a column may write more of them, each with a comma in front.
-            if self.peek().kind != TokenKind::Hole && (!self.eat_kind(TokenKind::Comma) || self.ends_clause()) {
-                return Ok(());
-            }
-        }
-    }
-
-    fn item(&mut self) -> Result<Item, Failure> {
-        let first = self.at;
-        if self.ends_clause() || self.peek().kind == TokenKind::Comma {
-            return Err(self.expected("a column"));
-        }
-        let ends = |parser: &Self| parser.peek().kind == TokenKind::Comma || parser.ends_clause();
-        match self.known_item() {
-            Ok(item) if ends(self) || self.peek().kind == TokenKind::Hole => return Ok(item),
-            Err(failure @ Failure::PastLimit(..)) => return Err(failure),
-            _ => self.at = first,
-        }
-        let expr = self.opaque_until(ends);
-        let has_alias = self.at >= first + 3 && self.tokens[self.at - 2].keyword == K::As;
-        let alias = self.tokens[self.at - 1].span;
-        Ok(match has_alias {
-            true => Item {
-                span: expr.span,
-                kind: ItemKind::Expr(expr),
-                name: Some((Name::new(alias.of(self.text)), alias)),
-            },
-            false => Item { span: expr.span, kind: ItemKind::Unknown, name: None },
-        })
-    }
-
-    fn known_item(&mut self) -> Result<Item, Failure> {
-        let first = self.at;
-        if self.lexicon.assigned_aliases && self.is_name(0) && self.is_word(1, "=") {
-            let name = Some(self.name()?);
-            self.advance();
-            let kind = ItemKind::Expr(self.expression()?);
-            return Ok(Item { span: self.since(first), kind, name });
-        }
-        let expr = self.expression()?;
-        if let Kind::Star(of) = expr.kind {
-            let star = self.star(of)?;
-            return Ok(Item { span: self.since(first), kind: ItemKind::Star(star), name: None });
-        }
-        let last = self.tokens[self.at - 1];
-        let name = match (self.alias(true)?, expr.column(), &expr.kind) {
-            (Some(alias), ..) => Some(alias),
-            (None, Some(name), _) => {
-                Some((*name, if last.kind == TokenKind::Close { expr.bare().span } else { last.span }))
-            }
-            (None, None, Kind::Hole) => return Ok(Item { span: expr.span, kind: ItemKind::Unknown, name: None }),
-            _ => None,
-        };
-        Ok(Item { span: self.since(first), kind: ItemKind::Expr(expr), name })
-    }
-
-    fn star(&mut self, of: Option<Name>) -> Result<Star, Failure> {
-        let mut star = Star { of, ..Star::default() };
-        loop {
-            if matches!(self.peek().keyword, K::Except | K::Exclude) && !self.ends_clause() {
-                self.advance();
-                star.except.extend(if self.is_paren(0) { self.names()? } else { vec![self.name()?.0] });
-            } else if self.eat(K::Replace) {
-                for item in self.bracketed(|parser| parser.separated(Self::known_item))? {
-                    let (ItemKind::Expr(value), Some((name, _))) = (item.kind, item.name) else {
-                        return Err(self.expected("a replaced column"));
-                    };
-                    star.replaced.push(name);
-                    star.replacements.push(value);
-                }
-            } else {
-                return Ok(star);
-            }
-        }
-    }
-
-    pub fn alias(&mut self, of_column: bool) -> Result<Option<(Name, Span)>, Failure> {
-        if self.eat(K::As) {
-            return if self.is_paren(0) && !of_column { Ok(None) } else { self.name().map(Some) };
-        }
-        let is_alias = match (self.peek().kind, self.peek().keyword) {
-            (TokenKind::QuotedName, _) => true,
-            (TokenKind::String, _) => of_column,
-            (TokenKind::Word, _) if self.ends_clause() => false,
-            (TokenKind::Word, _) if of_column => true,
-            (TokenKind::Word, K::On | K::Using | K::Final | K::With | K::Lateral) => false,
-            (TokenKind::Word, _) => !self.is_join() && !self.is_reshaping(),
-            _ => false,
-        };
-        if is_alias { self.name().map(Some) } else { Ok(None) }
     }
 
     fn condition_clause(&mut self, conjuncts: &mut Vec<Expr>) -> Result<(), Failure> {
@@ -315,14 +265,22 @@ impl Parser<'_> {
         let first = self.at;
         self.at += 2;
         let mut group = GroupBy { all: self.eat(K::All), ..GroupBy::default() };
-        if self.is_word(0, "grouping") && self.is_word(1, "sets") {
-            self.advance();
+        let term = |parser: &mut Self| {
+            parser.at += usize::from(parser.is_word(0, "grouping") && parser.is_word(1, "sets"));
+            parser.or_opaque(Self::expression, |opaque| opaque)
+        };
+        self.eat(K::Distinct);
+        if !group.all || !self.ends_clause() && !self.is(K::With) && self.peek().kind != TokenKind::Hole {
+            (group.all, group.terms) = (false, self.separated(term)?);
         }
-        if !group.all {
-            group.terms = self.separated(Self::expression)?;
+        // Hive's `group by a, b grouping sets (...)`.
+        if self.is_word(0, "grouping") {
+            group.terms.push(term(self)?);
         }
-        group.rollup = group.terms.iter().any(|term| matches!(term.function(), Some("rollup" | "cube" | "sets")))
-            || self.eat(K::With) && self.eat_kind(TokenKind::Word);
+        group.rollup = group.terms.iter().any(|term| matches!(term.function(), Some("rollup" | "cube" | "sets")));
+        while self.eat(K::With) && self.eat_kind(TokenKind::Word) {
+            group.rollup = true;
+        }
         group.span = self.since(first);
         Ok(group)
     }

@@ -14,31 +14,68 @@ impl Parser<'_> {
             )
         };
         let modifiers = (0..).take_while(|distance| is_modifier(self.ahead(*distance).keyword)).count();
-        matches!(self.ahead(modifiers).keyword, K::Join | K::Apply)
+        matches!(self.ahead(modifiers).keyword, K::Join | K::Apply) || self.is_positional()
     }
 
+    /// Whether a PIVOT, a sample or a version of the table follows.
     pub fn is_reshaping(&self) -> bool {
+        let is_as_of = |distance: usize| self.ahead(distance).keyword == K::As && self.is_word(distance + 1, "of");
         match self.peek().keyword {
+            K::Sample | K::Tablesample if self.ahead(1).kind == TokenKind::Number => true,
             K::Pivot | K::Unpivot | K::Sample | K::Tablesample => {
                 self.is_paren(1) || self.is_paren(2) || self.is_paren(3)
             }
-            _ => {
-                self.is_paren(1)
-                    && ["match_recognize", "at", "before", "changes"].iter().any(|word| self.is_word(0, word))
+            _ if self.is_word(0, "for") => is_as_of(2) || self.is_word(1, "system_time"),
+            _ if self.is_paren(1) => {
+                let words = ["match_recognize", "at", "before", "changes", "repeatable", "seed"];
+                words.iter().any(|word| self.is_word(0, word))
             }
+            _ => self.peek().kind == TokenKind::Word && is_as_of(1) && !self.is(K::As),
         }
     }
 
+    fn pass_reshaping(&mut self) -> Result<(), Failure> {
+        let is_sized =
+            matches!(self.peek().keyword, K::Sample | K::Tablesample) && self.ahead(1).kind == TokenKind::Number;
+        self.at += usize::from(self.is_word(0, "for"));
+        self.advance();
+        if is_sized {
+            // `10%`, `1/10 offset 1/2`, `10 percent (bernoulli)`.
+            while matches!(self.peek().kind, TokenKind::Number | TokenKind::Open)
+                || ["%", "/", "percent", "rows", "offset"].iter().any(|word| self.is_word(0, word))
+            {
+                self.skip();
+            }
+        } else if self.eat(K::As) {
+            self.advance();
+            self.expression()?;
+        } else if !self.eat(K::All) {
+            while self.peek().kind != TokenKind::Open && !self.ends_clause() {
+                self.advance();
+            }
+            if self.peek().kind == TokenKind::Open {
+                self.skip();
+            }
+        }
+        Ok(())
+    }
+
+    /// DuckDB's and ClickHouse's joins of rows by their position.
+    fn is_positional(&self) -> bool {
+        self.ahead(1).keyword == K::Join && (self.is_word(0, "positional") || self.is_word(0, "paste"))
+    }
+
     pub fn tables(&mut self, tables: &mut Vec<Table>) -> Result<(), Failure> {
-        let (mut join, mut unnests) = (Join::None, false);
+        let (mut join, mut unnests, mut is_odd) = (Join::None, false, false);
         loop {
             let place = tables.len();
             self.table(tables, unnests)?;
             tables[place].join = join;
+            tables[place].reshaped |= std::mem::take(&mut is_odd);
             loop {
                 if self.is_word(0, "match_condition") {
                     self.advance();
-                    self.skip();
+                    tables[place].on.push(self.primary()?);
                 } else if self.is(K::On) {
                     let ends = |parser: &Self| {
                         parser.peek().kind == TokenKind::Comma
@@ -48,7 +85,7 @@ impl Parser<'_> {
                     };
                     self.advance();
                     self.conjuncts(&mut tables[place].on, ends)?;
-                } else if self.eat(K::Using) {
+                } else if !self.ends_clause() && self.eat(K::Using) {
                     tables[place].using = match self.is_paren(0) {
                         true => self.names()?,
                         false => self.separated(|parser| Ok(parser.name()?.0))?,
@@ -63,6 +100,9 @@ impl Parser<'_> {
                     return Ok(());
                 }
             } else if self.is_join() {
+                // The tree has no place for a condition that is not written.
+                is_odd = self.is_positional() || self.is(K::Natural);
+                self.at += usize::from(self.is_positional());
                 (join, unnests) = self.join();
             } else {
                 return Ok(());
@@ -94,7 +134,12 @@ impl Parser<'_> {
         let first = self.at;
         let is_view = self.eat(K::Lateral) && self.eat_word("view");
         _ = is_view && self.eat(K::Outer);
-        let mut reshaped = false;
+        let (mut alias, mut columns, mut reshaped) = (None, Vec::new(), false);
+        // DuckDB's `alias: table`.
+        if self.is_name(0) && self.is_word(1, ":") && self.lexicon.method_calls {
+            alias = Some(self.name()?);
+            self.advance();
+        }
         let source = if unnests {
             Source::Function(self.expression()?)
         } else if self.is_paren(0) && self.is_query(1) {
@@ -107,21 +152,23 @@ impl Parser<'_> {
                 tables.extend(inner.into_iter().map(|table| Table { reshaped: true, ..table }));
                 return self.alias(false).map(drop);
             }
-            inner.pop().ok_or(self.expected("a table"))?.source
+            let table = inner.pop().ok_or(self.expected("a table"))?;
+            (alias, columns, reshaped) = (table.alias, table.columns, table.reshaped);
+            alias = self.alias(false)?.or(alias);
+            if self.is_paren(0) {
+                columns = self.names()?;
+            }
+            table.source
         } else if self.is(K::Values) {
-            let span = self.advance().span;
-            self.separated(Self::expression)?;
-            Source::Function(Expr { span, kind: Kind::Other, args: Vec::new() })
+            self.advance();
+            let rows = self.separated(Self::expression)?;
+            Source::Function(self.node(first, Kind::Other, rows))
         } else {
             self.named_table()?
         };
-        let (mut alias, mut columns) = (None, Vec::new());
         loop {
             if self.is_reshaping() {
-                while self.peek().kind != TokenKind::Open {
-                    self.advance();
-                }
-                self.skip();
+                self.pass_reshaping()?;
                 reshaped = true;
             } else if self.eat(K::With) {
                 // `with offset as n`, `with ordinality`, `with (nolock)`.
@@ -130,9 +177,6 @@ impl Parser<'_> {
                 // Redshift's position in an unnested array.
                 self.at += 1;
                 columns.push(self.name()?.0);
-            } else if self.is_word(0, "for") && self.ahead(2).keyword == K::As {
-                self.at += 4;
-                self.expression()?;
             } else if !self.eat(K::Final) {
                 let is_named = alias.is_some() && !matches!(source, Source::Function(_)) && !reshaped;
                 let Some(name) =

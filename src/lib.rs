@@ -35,6 +35,8 @@ pub mod verify;
 
 pub mod unit_tests;
 
+pub mod questions;
+
 pub mod migrate;
 
 pub mod cli;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 use tempfile::TempPath;
 
-/// The folders that exist. An interruption takes the lock for good, which stops all who would use one.
+/// The folders and drafts that exist. An interruption takes the lock for good, which stops all who would use one.
 static FOLDERS: RwLock<Vec<PathBuf>> = RwLock::new(Vec::new());
 
 /// What a shell gives for Ctrl-C.
@@ -15,7 +15,7 @@ const INTERRUPTED: i32 = 130;
 fn catch_interruptions() {
     _ = ctrlc::try_set_handler(|| {
         let folders = FOLDERS.write().unwrap_or_else(PoisonError::into_inner);
-        folders.iter().for_each(|folder| _ = std::fs::remove_dir_all(folder));
+        folders.iter().for_each(|path| remove(path));
         std::process::exit(INTERRUPTED);
     });
 }
@@ -40,12 +40,36 @@ impl Folder {
     }
 }
 
+/// A hidden SQL file among the user's own, where a formatter finds its settings. It is removed when this is dropped.
+pub struct Draft(Folder);
+
+impl Draft {
+    pub fn new(folder: &Path, text: &str) -> io::Result<Self> {
+        catch_interruptions();
+        let mut all = FOLDERS.write().unwrap_or_else(PoisonError::into_inner);
+        let mut file =
+            tempfile::Builder::new().prefix(STAGED).rand_bytes(RANDOM_LETTERS).suffix(".sql").tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        let (_, path) = file.keep()?;
+        all.push(path.clone());
+        Ok(Self(Folder(path)))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
 impl Drop for Folder {
     fn drop(&mut self) {
         let mut folders = FOLDERS.write().unwrap_or_else(PoisonError::into_inner);
-        _ = std::fs::remove_dir_all(&self.0);
+        remove(&self.0);
         folders.retain(|folder| *folder != self.0);
     }
+}
+
+fn remove(path: &Path) {
+    _ = std::fs::remove_dir_all(path).or_else(|_| std::fs::remove_file(path));
 }
 
 /// Does a short piece of work while no folder is being removed. After an interruption it never returns.
@@ -92,7 +116,7 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
 /// Removes what a run that was killed had staged in a folder. No other run may be writing there.
 pub fn sweep(folder: &Path) {
     let is_random = |rest: &str| rest.len() == RANDOM_LETTERS && rest.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let is_staged = |name: &str| name.strip_prefix(STAGED).is_some_and(is_random);
+    let is_staged = |name: &str| name.trim_end_matches(".sql").strip_prefix(STAGED).is_some_and(is_random);
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_name().to_str().is_some_and(is_staged) {
             _ = std::fs::remove_file(entry.path());

@@ -5,7 +5,7 @@ use super::{Output, Status};
 use crate::error::{Error, Result};
 use crate::git::Prepared;
 use crate::report;
-use crate::run::{self, Options, Report};
+use crate::run::{self, Formatter, Options, Report};
 use crate::temporary::uninterrupted;
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ const EXAMPLES: &str = "\
 Examples:
   dbt-idem fix --dry-run | git apply --check
   dbt-idem fix models/marts --lookback '12 hours' --commit
-  dbt-idem fix --select '+orders' --unsafe-fixes";
+  dbt-idem fix --select '+orders' --interactive --format-with sqlfmt";
 
 /// Rewrite the models that can be made idempotent safely
 #[derive(clap::Args)]
@@ -31,6 +31,12 @@ pub struct Arguments {
     /// Also apply fixes that rest on an unknown fact, or are costly and may be needless
     #[arg(long)]
     unsafe_fixes: bool,
+    /// Ask the question that each unsafe fix depends on, and record the answers in the models' `meta`
+    #[arg(short, long, conflicts_with_all = ["dry_run", "commit", "unsafe_fixes"])]
+    interactive: bool,
+    /// Run this on each edited SQL file, such as sqlfmt or 'sqlfluff fix', and check the result
+    #[arg(long, value_name = "COMMAND")]
+    format_with: Option<Formatter>,
     #[command(flatten)]
     baseline: BaselineFlags,
     #[command(flatten)]
@@ -42,11 +48,15 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
         unsafe_fixes: arguments.unsafe_fixes,
         writes: !arguments.dry_run,
         baseline: arguments.baseline.choice(),
+        formatter: arguments.format_with,
         is_last: true,
         ..arguments.shared.options(arguments.paths)?
     };
     if arguments.commit && Prepared::undo_unfinished(&options.paths[0])? {
         output.note("An earlier `fix --commit` was cut short. Its edits were undone, to be made anew.\n");
+    }
+    if arguments.interactive {
+        super::interactive::interview(&options, output)?;
     }
     let mut report = run::examine(&options)?;
     output.warn(&report.warnings);

@@ -5,7 +5,7 @@ use super::{Output, Status};
 use crate::error::Result;
 use crate::forge::Given;
 use crate::migrate::{Grouping, Migration, Reach};
-use crate::run::Options;
+use crate::run::{Formatter, Options};
 use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
 use std::path::PathBuf;
@@ -53,6 +53,9 @@ pub struct Arguments {
     /// Also apply fixes that rest on an unknown fact, or are costly and may be needless
     #[arg(long)]
     unsafe_fixes: bool,
+    /// Run this on each edited SQL file, such as sqlfmt or 'sqlfluff fix', and check the result
+    #[arg(long, value_name = "COMMAND")]
+    format_with: Option<Formatter>,
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
@@ -67,7 +70,11 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
         _ => (Reach::Branches, "Add --push to push them, or --open-pr to open pull requests too.\n"),
     };
     let migration = Migration {
-        options: Options { unsafe_fixes: arguments.unsafe_fixes, ..arguments.shared.options(arguments.paths)? },
+        options: Options {
+            unsafe_fixes: arguments.unsafe_fixes,
+            formatter: arguments.format_with,
+            ..arguments.shared.options(arguments.paths)?
+        },
         by: arguments.by,
         max_models: arguments.max_models,
         base: arguments.base,

@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod fix;
+mod interactive;
 mod migrate;
 mod output;
 mod shared;

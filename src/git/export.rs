@@ -14,8 +14,8 @@ use rustc_hash::FxHashSet;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-/// The kinds of file that analysis reads, besides those with no extension. A large repository is mostly other kinds.
-const READ: [&str; 9] = ["sql", "py", "yml", "yaml", "csv", "toml", "txt", "in", "json"];
+/// The kinds of file that analysis or a formatter reads, besides those with no extension. A large repository is mostly other kinds.
+const READ: [&str; 12] = ["sql", "j2", "py", "yml", "yaml", "csv", "toml", "txt", "in", "json", "cfg", "ini"];
 const UNTRACKED: [&str; 7] =
     ["dbt_packages", "dbt_modules", "target", "profiles.yml", "profiles", ".dbt", "dbt-idem.yml"];
 

@@ -6,13 +6,45 @@
 
 use super::PREFIX;
 use super::stamp::digest;
-use crate::run::{Fix, ModelReport, tie};
+use crate::plan::{Rule, Severity};
+use crate::report::capitalised;
+use crate::run::{Achievement, Fix, ModelReport, tie};
 use crate::source::real_path;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
-/// Ends the name of a batch that changes keys.
-const REKEY: &str = ".rekey";
+/// Fixes of different kinds are never in one batch: one alters tables, and another needs hardly any review.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Rekey,
+    Floor,
+    Plain,
+}
+
+impl Kind {
+    /// Of the name of its branches.
+    fn ending(self) -> &'static str {
+        match self {
+            Self::Rekey => ".rekey",
+            Self::Floor => ".floor",
+            Self::Plain => "",
+        }
+    }
+
+    fn of_branch(branch: &str) -> Self {
+        [Self::Rekey, Self::Floor].into_iter().find(|kind| branch.ends_with(kind.ending())).unwrap_or(Self::Plain)
+    }
+
+    fn of(unit: &[Step]) -> Self {
+        let mut models = unit.iter().flatten();
+        match () {
+            () if models.clone().any(|model| model.fix.is_rekeyed) => Self::Rekey,
+            () if models.all(|model| model.report.achievement() == Some(Achievement::FloorOnly)) => Self::Floor,
+            () => Self::Plain,
+        }
+    }
+}
+
 const LONGEST_SLUG: usize = 60;
 
 /// A model that has a fix.
@@ -45,51 +77,83 @@ impl<'f> Batch<'f> {
         self.steps.iter().flatten().copied()
     }
 
+    /// What it does for most of its models, the worst first. It has no count, since a title is never updated.
     pub fn title(&self) -> String {
-        let name = self.branch.strip_prefix(PREFIX).unwrap_or(&self.branch);
-        match name.strip_suffix(REKEY) {
-            Some(name) => format!("Give incremental models surrogate keys: {name}"),
-            None => format!("Make incremental models idempotent: {name}"),
+        let mut counts = BTreeMap::<(Severity, Rule), usize>::new();
+        for finding in self.models().flat_map(|model| model.report.fixed()) {
+            *counts.entry((finding.severity, finding.rule)).or_default() += 1;
         }
+        let mut rules = Vec::from_iter(counts);
+        rules.sort_by_key(|((severity, _), models)| (*severity, std::cmp::Reverse(*models)));
+        let only_notes = rules.iter().all(|((severity, _), _)| *severity == Severity::Note);
+        let told = rules.iter().filter(|((severity, _), _)| only_notes || *severity != Severity::Note);
+        let mut deeds: Vec<String> = told.map(|((_, rule), _)| deed(*rule)).collect();
+        deeds.dedup();
+        deeds.truncate(2);
+        let name = self.branch.strip_prefix(PREFIX).unwrap_or(&self.branch);
+        let name = name.trim_end_matches(Kind::of_branch(name).ending());
+        format!("{} in {name}", capitalised(&deeds.join(" and ")))
     }
 }
 
-/// In order of branch.
+fn deed(rule: Rule) -> String {
+    match rule {
+        Rule::MissingDedup => "keep one row of each key".to_owned(),
+        Rule::MissingLookback => "load late rows".to_owned(),
+        Rule::NullableKey => "match rows with a NULL in the key".to_owned(),
+        Rule::EmptyTarget => "let runs fill empty tables".to_owned(),
+        Rule::PartialAggregate => "aggregate whole groups".to_owned(),
+        Rule::PartialPartition => "overwrite whole partitions".to_owned(),
+        Rule::UncalledIsIncremental => "call is_incremental()".to_owned(),
+        other => format!("fix {other}"),
+    }
+}
+
+/// The worst that is fixed.
+fn severity(steps: &[Step]) -> Option<Severity> {
+    steps.iter().flatten().flat_map(|model| model.report.fixed()).map(|finding| finding.severity).min()
+}
+
+/// Those that fix errors come first, and take the first batches of their group.
 pub fn batches<'f>(models: &'f [Fixable<'f>], claims: &BTreeMap<String, Claim>, most: usize) -> Vec<Batch<'f>> {
     let mut placed = BTreeMap::<String, Vec<Step>>::new();
     let mut unclaimed = Vec::new();
+    // A floor that is under review with other fixes stays there.
+    let fits = |branch: Kind, unit: Kind| branch == unit || (branch, unit) == (Kind::Plain, Kind::Floor);
     for unit in units(models) {
         let digests: Vec<String> = unit.iter().flatten().map(|model| digest(&model.path)).collect();
         let holds = |(branch, claim): &(&String, &Claim)| {
             digests.iter().any(|model| claim.models.contains(model))
-                && (claim.is_final || branch.ends_with(REKEY) == is_rekeyed(&unit))
+                && (claim.is_final || fits(Kind::of_branch(branch), Kind::of(&unit)))
         };
         match claims.iter().filter(holds).min_by_key(|(_, claim)| !claim.is_final) {
             Some((branch, _)) => placed.entry(branch.clone()).or_default().extend(unit),
             None => unclaimed.push(unit),
         }
     }
+    unclaimed.sort_by_key(|unit| severity(unit));
     for unit in unclaimed {
         let size = |steps: &[Step]| steps.iter().map(Vec::len).sum::<usize>();
         let has_room = |branch: &String| {
             claims.get(branch).is_none_or(|claim| !claim.is_final)
                 && placed.get(branch).is_none_or(|steps| size(steps) + size(&unit) <= most)
         };
-        let first = format!("{PREFIX}{}{}", slug(&unit[0][0].group), if is_rekeyed(&unit) { REKEY } else { "" });
+        let first = format!("{PREFIX}{}{}", slug(&unit[0][0].group), Kind::of(&unit).ending());
         let branch = std::iter::successors(Some(first), |branch| Some(next_branch(branch))).find(has_room);
         placed.entry(branch.unwrap_or_default()).or_default().extend(unit);
     }
-    placed.values_mut().for_each(|steps| steps.sort_by_key(|step| &step[0].path));
-    placed.into_iter().map(|(branch, steps)| Batch { branch, steps }).collect()
-}
-
-fn is_rekeyed(unit: &[Step]) -> bool {
-    unit.iter().flatten().any(|model| model.fix.is_rekeyed)
+    for steps in placed.values_mut() {
+        steps.sort_by_key(|step| (severity(std::slice::from_ref(step)), &step[0].path));
+    }
+    let mut all: Vec<Batch> = placed.into_iter().map(|(branch, steps)| Batch { branch, steps }).collect();
+    all.sort_by_key(|batch| severity(&batch.steps));
+    all
 }
 
 /// `marts`, `marts.2`, `marts.3`. No slug has a dot.
 pub fn next_branch(branch: &str) -> String {
-    let (name, end) = branch.strip_suffix(REKEY).map_or((branch, ""), |name| (name, REKEY));
+    let end = Kind::of_branch(branch).ending();
+    let name = branch.strip_suffix(end).unwrap_or(branch);
     let numbered = name.rsplit_once('.').and_then(|(name, number)| Some((name, number.parse::<u32>().ok()?)));
     let (name, number) = numbered.unwrap_or((name, 1));
     format!("{name}.{}{end}", u64::from(number) + 1)

@@ -1,15 +1,15 @@
 //! A pull request's description. It lies between two comments, so that what people write around it is kept.
+//!
+//! What a reviewer must read fits one screen. All else is folded.
 
 use super::batches::{Batch, Fixable};
 use super::graph::downstream;
 use super::lineage::Lineage;
 use super::stamp::digest;
-use crate::analysis::Verdict;
 use crate::report::markdown_text::{cell, code, fence, message};
-use crate::report::{change_for, count, leaves_duplicates};
-use crate::run::{ModelReport, Report, Reported};
+use crate::report::{achievements, assumptions, change_for, count, leaves_duplicates, rereads, some_of};
+use crate::run::{Achievement, ModelReport, Report, Reported};
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 const START: &str = "<!-- dbt-idem:start";
 const END: &str = "<!-- dbt-idem:end -->";
@@ -18,37 +18,63 @@ const MOST_BYTES: usize = 60_000;
 /// How many models the opening comment has room for.
 const MOST_RECORDED: usize = 4_000;
 const MOST_HELD: usize = 20;
+/// So many models, and so many assumptions, are shown before the folds.
+const MOST_ROWS: usize = 20;
+const MOST_ASSUMED: usize = 6;
+const NAMED: usize = 3;
+const TABLE: &str = "| Model | Key | Fixes | Still left |\n|---|---|---|---|\n";
 
 /// `restate` gives a message with its paths as git names them.
 pub fn describe(batch: &Batch, report: &Report, lineage: &Lineage, restate: impl Fn(&str) -> String) -> String {
     let models: Vec<&Fixable> = batch.models().collect();
     let digests: Vec<String> = models.iter().take(MOST_RECORDED).map(|model| digest(&model.path)).collect();
-    let opening = format!("{START} {} -->\n{}", digests.join(" "), introduction(&models));
-    let operations = operations(&models);
     let say = |text: &str| message(&restate(text));
-    let mut room = MOST_BYTES.saturating_sub(opening.len() + operations.len() + END.len());
-    // Each section takes what fits of its parts, the most needed first.
-    let mut section = |heading: &str, parts: Vec<String>, share: usize, rest: &str| {
-        let more = |left: usize| format!("\nThere is no room here for {left} more{rest}.\n");
-        let (mut out, mut shown) = (format!("\n{heading}\n"), 0);
-        while parts.get(shown).is_some_and(|part| out.len() + part.len() + more(parts.len()).len() <= room / share) {
-            out += &parts[shown];
-            shown += 1;
-        }
-        out.extend((shown < parts.len()).then(|| more(parts.len() - shown)));
-        out.truncate(if parts.is_empty() { 0 } else { out.len() });
-        room = room.saturating_sub(out.len());
-        out
+    let mut rows: Vec<String> = models.iter().map(|model| row(model.report)).collect();
+    let more_rows = rows.split_off(rows.len().min(MOST_ROWS));
+    let mut assumed = shared(&models, assumptions, |text, whom| format!("- [ ] {}{whom}.\n", say(text)));
+    let more_assumed = assumed.split_off(assumed.len().min(MOST_ASSUMED));
+    assumed
+        .extend((!more_assumed.is_empty()).then(|| format!("- [ ] And {} more, folded below.\n", more_assumed.len())));
+    let section = |heading: &str, lines: Vec<String>| match lines.is_empty() {
+        true => String::new(),
+        false => format!("\n### {heading}\n\n{}", lines.concat()),
     };
-    let rows = models.iter().map(|model| row(model)).collect();
-    let table =
-        section("## Changes\n\n| Model | Fixes | Reads again | New key column |\n|---|---|---|---|", rows, 3, "");
+    let mut out = format!("{START} {} -->\n{}\n{TABLE}{}", digests.join(" "), introduction(&models), rows.concat());
+    out += &section("Confirm before merging", assumed);
+    out += &section("Cost", cost(&models));
+    out += &section("Deploying", deploying(&models));
+
     let paths: Vec<_> = models.iter().map(|model| model.report.source.path.as_path()).collect();
-    let graph = section("## Downstream\n", vec![downstream(&paths, lineage)], 3, "");
-    let held = section("## Held back\n", held_back(&models, report, &say), 4, "; `dbt-idem check` lists them");
-    let details = models.iter().map(|model| details(model, &say)).collect();
-    let details = section("## Defects and evidence", details, 1, "; see each commit, or `dbt-idem explain MODEL`");
-    format!("{opening}{table}{operations}{details}{graph}{held}{END}")
+    let more_models = count(more_rows.len(), "more model");
+    // Each fold takes what fits of its parts, from a share of the room that is left.
+    for (summary, head, parts, share) in [
+        ("Reverting", "", reverting(&models), 1),
+        ("More to confirm", "", more_assumed, 3),
+        (&*more_models, TABLE, more_rows, 3),
+        ("Models downstream", "", vec![downstream(&paths, lineage)], 3),
+        ("What was held back", "", held_back(&models, report, &say), 4),
+        ("What was wrong, and what changed", "", defects(&models, &say), 2),
+        ("Counting old duplicates", "", models.iter().filter_map(|model| duplicates(model.report, &say)).collect(), 1),
+    ] {
+        let room = MOST_BYTES.saturating_sub(out.len()) / share;
+        out += &fold(summary, head, &parts, room);
+    }
+    out + END
+}
+
+fn fold(summary: &str, head: &str, parts: &[String], room: usize) -> String {
+    let mut used = 0;
+    let fits = |part: &&String| {
+        used += part.len();
+        used <= room
+    };
+    let shown: Vec<&str> = parts.iter().take_while(fits).map(String::as_str).collect();
+    let more = match parts.len() - shown.len() {
+        0 => String::new(),
+        left => format!("\nThere is no room here for {left} more; see the commits, or `dbt-idem explain MODEL`.\n"),
+    };
+    let folded = format!("\n<details><summary>{summary}</summary>\n\n{head}{}{more}\n</details>\n", shown.concat());
+    if parts.is_empty() { String::new() } else { folded }
 }
 
 /// The digests of the models that a description is of.
@@ -67,102 +93,113 @@ pub fn updated(body: &str, description: &str) -> Option<String> {
 
 fn introduction(models: &[&Fixable]) -> String {
     format!(
-        "An incremental model should give the same table however many runs it took. This fixes defects that keep {} from \
-         doing so. It can be merged before or after any other `dbt-idem/` branch.\n\n`dbt-idem migrate` keeps this branch \
-         and this text up to date, until someone else commits to it.\n",
-        count(models.len(), "model")
+        "An incremental model should give the same table however many runs it took. This changes {}: {}. It can be \
+         merged before or after any other `dbt-idem/` branch, and `dbt-idem migrate` keeps it up to date.\n",
+        count(models.len(), "model"),
+        achievements(models.iter().map(|model| model.report))
     )
 }
 
-fn fixed<'m>(model: &'m Fixable) -> impl Iterator<Item = &'m Reported> {
-    model.report.findings.iter().filter(|finding| finding.is_fixed)
+fn row(model: &ModelReport) -> String {
+    let rule = |finding: &Reported| match finding.is_fixed && finding.hold.is_some() {
+        true => format!("{} (**unsafe**)", finding.rule),
+        false => finding.rule.to_string(),
+    };
+    let rules = |findings: BTreeSet<String>| Vec::from_iter(findings).join(", ");
+    let (fixed, left) = (rules(model.fixed().map(rule).collect()), rules(model.left().map(rule).collect()));
+    let key = if model.unique_key.is_empty() { "none".to_owned() } else { code(&model.unique_key.join(", ")) };
+    let new = model.fix.iter().flat_map(|fix| &fix.new_column).map(|column| format!(", now {}", code(column)));
+    format!("| {} | {} | {fixed} | {left} |\n", cell(&code(&model.name)), cell(&(key + &new.collect::<String>())))
 }
 
-fn row(model: &Fixable) -> String {
-    let rule =
-        |finding: &Reported| format!("{}{}", finding.rule, if finding.hold.is_some() { " (**unsafe**)" } else { "" });
-    let rules = Vec::from_iter(fixed(model).map(rule).collect::<BTreeSet<_>>()).join(", ");
-    let window = model.fix.window.map(|window| window.to_string()).unwrap_or_default();
-    let column = model.fix.new_column.as_deref().map(code).unwrap_or_default();
-    format!("| {} | {rules} | {window} | {} |\n", cell(&code(&model.report.name)), cell(&column))
+/// A line for each text that some models have, in the order of their first. `line` is also given which models those
+/// are, in brackets, unless they are all.
+fn shared(
+    models: &[&Fixable],
+    texts: impl Fn(&ModelReport) -> Vec<String>,
+    line: impl Fn(&str, &str) -> String,
+) -> Vec<String> {
+    let mut owners = Vec::<(String, Vec<String>)>::new();
+    for (model, text) in models.iter().flat_map(|model| texts(model.report).into_iter().map(move |text| (model, text)))
+    {
+        match owners.iter_mut().find(|(known, _)| *known == text) {
+            Some((_, names)) => names.push(code(&model.report.name)),
+            None => owners.push((text, vec![code(&model.report.name)])),
+        }
+    }
+    owners.sort_by_key(|(text, _)| !text.starts_with(crate::report::UNSAFE));
+    let whom = |names: &[String]| match names.len() == models.len() {
+        true => String::new(),
+        false => format!(" ({})", some_of(names, NAMED)),
+    };
+    owners.iter().map(|(text, names)| line(text, &whom(names))).collect()
 }
 
-/// Cost, deploying and reverting.
-fn operations(models: &[&Fixable]) -> String {
+fn cost(models: &[&Fixable]) -> Vec<String> {
+    let read = |model: &ModelReport| Vec::from_iter(rereads(model));
+    let mut lines = shared(models, read, |rows, whom| format!("- Each run re-reads {rows}{whom}.\n"));
+    if models.iter().any(|model| model.fix.window.is_some()) {
+        lines.push(
+            "- To change a window, set `lookback` in the model's `meta.dbt_idem` on the base branch.\n".to_owned(),
+        );
+    }
+    if models.iter().any(|model| model.fix.new_column.is_some()) {
+        lines.push("- The first run rewrites every row once, to fill the new key column.\n".to_owned());
+    }
+    if lines.is_empty() && models.iter().any(|model| model.report.achievement() != Some(Achievement::FloorOnly)) {
+        lines.push("- No run reads more rows than before.\n".to_owned());
+    }
+    lines
+}
+
+fn bullets<const N: usize>(lines: [(bool, &str); N]) -> Vec<String> {
+    lines.iter().filter(|(applies, _)| *applies).map(|(_, line)| format!("- {line}\n")).collect()
+}
+
+fn deploying(models: &[&Fixable]) -> Vec<String> {
     let any = |test: fn(&Fixable) -> bool| models.iter().any(|model| test(model));
-    let (has_window, adds_column) =
-        (any(|model| model.fix.window.is_some()), any(|model| model.fix.new_column.is_some()));
-    let lines = [
-        (has_window, "\n## Cost\n"),
+    bullets([
+        (any(|model| model.fix.adds_package), "Run `dbt deps`, to install dbt_utils."),
+        (true, "Run the models as usual. They need no full refresh."),
         (
-            has_window,
-            "Each run reads the window under \"Reads again\" once more, so that rows which arrive that late are loaded. \
-             A model that runs daily with a window of 3 days reads about 4 days of rows where it read 1; one that runs \
-             hourly reads about 73 hours. To change a window, set `meta: {dbt_idem: {lookback: '12 hours'}}` on the model \
-             in the base branch, and run `dbt-idem migrate` again.",
+            any(|model| model.fix.new_column.is_some()),
+            "**The first run alters the tables**, in a `pre_hook`. If it is interrupted, the next run goes on.",
         ),
-        (true, "\n## Deploying\n"),
-        (any(|model| model.fix.adds_package), "- Run `dbt deps`, to install dbt_utils."),
-        (true, "- Run the models as usual. They need no full refresh."),
+        (
+            any(|model| model.report.achievement() != Some(Achievement::FloorOnly)),
+            "Rows that are duplicated, missing or wrong today stay so, until a full refresh.",
+        ),
+    ])
+}
+
+fn reverting(models: &[&Fixable]) -> Vec<String> {
+    let adds_column = models.iter().any(|model| model.fix.new_column.is_some());
+    bullets([
+        (true, "Revert this pull request, or one model's commit."),
         (
             adds_column,
-            "- **The first run alters the tables.** A `pre_hook` adds the new key column and fills it, which rewrites \
-             every row once. If it is interrupted, the next run goes on.",
-        ),
-        (has_window, "- Rows that were missed before the window stay missing until a full refresh."),
-        (
-            any(|model| leaves_duplicates(model.report)),
-            "- Duplicates that are in a table already stay. The queries below count them.",
-        ),
-        (true, "\n## Reverting\n"),
-        (true, "- Revert this pull request, or one model's commit."),
-        (
-            adds_column,
-            "- Then drop the new key column from each table. Keep the `backfill_surrogate_key` macro and dbt_utils while \
+            "Then drop the new key column from each table. Keep the `backfill_surrogate_key` macro and dbt_utils while \
              any other model uses them.",
         ),
-        (!adds_column, "- No table's columns change, so there is nothing to undo in the warehouse."),
-    ];
-    lines.iter().filter(|(applies, _)| *applies).map(|(_, line)| format!("{line}\n")).collect()
+        (!adds_column, "No table's columns change, so there is nothing to undo in the warehouse."),
+    ])
 }
 
-fn details(model: &Fixable, say: &impl Fn(&str) -> String) -> String {
-    let report = model.report;
-    let mut out = format!("\n### {}\n\n", code(&report.name));
-    for finding in fixed(model) {
-        _ = writeln!(
-            out,
-            "- **{}**: {}.\n  - Change: {}.",
-            finding.rule,
-            say(&finding.message),
-            say(change_for(finding))
-        );
-        finding
-            .hold
-            .iter()
-            .for_each(|hold| _ = writeln!(out, "  - **Unsafe**, so check this: {}.", say(&hold.to_string())));
-    }
-    let Some(explanation) = &report.explanation else { return out };
-    _ = writeln!(out, "\n<details><summary>Evidence</summary>\n\n{}, before the change:\n", code(&model.path));
-    for fact in &explanation.facts {
-        let verdict = match fact.verdict {
-            Verdict::Proved => "Proved",
-            Verdict::Unknown => "Unknown",
-            Verdict::Contradicted => "Contradicted",
-        };
-        let line = fact.line.map_or(String::new(), |line| format!(" (line {line})"));
-        _ = writeln!(out, "- *{verdict}*, {}: {}{line}", say(&fact.claim), say(&fact.evidence));
-    }
-    explanation.order.iter().for_each(|order| _ = writeln!(out, "- Order of a row's versions: {}", say(order)));
-    out += "\n</details>\n";
-    if let Some(query) = explanation.duplicates_query.as_ref().filter(|_| leaves_duplicates(report)) {
-        let (query, removal) = (fence("sql", query), say(&explanation.removal(&report.name)));
-        _ = writeln!(
-            out,
-            "\n<details><summary>Old duplicates</summary>\n\nCount them with `dbt show --inline`:\n\n{query}\n{removal}\n\n</details>"
-        );
-    }
-    out
+fn defects(models: &[&Fixable], say: &impl Fn(&str) -> String) -> Vec<String> {
+    let told = |finding: &Reported| {
+        format!("**{}**: {}. Change: {}", finding.rule, say(&finding.message), say(change_for(finding)))
+    };
+    shared(models, |model| model.fixed().map(told).collect(), |text, whom| format!("- {text}{whom}.\n"))
+}
+
+fn duplicates(model: &ModelReport, say: &impl Fn(&str) -> String) -> Option<String> {
+    let explanation = model.explanation.as_ref().filter(|_| leaves_duplicates(model))?;
+    let query = fence("sql", &explanation.duplicates_query.as_ref()?.replace('\n', " "));
+    Some(format!(
+        "{}: count them with `dbt show --inline`.\n{query}{}\n\n",
+        code(&model.name),
+        say(&explanation.removal(&model.name))
+    ))
 }
 
 /// In the batch's models, and in those beside them that have no fix at all.
@@ -174,7 +211,7 @@ fn held_back(models: &[&Fixable], report: &Report, say: &impl Fn(&str) -> String
         let name = code(&model.name);
         let unanalysed =
             model.unanalysed.iter().map(|why| format!("- {name} was not analysed: {}.\n", say(&why.cause)));
-        let held = model.findings.iter().filter(|finding| !finding.is_fixed).map(|finding| {
+        let held = model.left().map(|finding| {
             let why = finding.hold.as_ref().map_or(String::new(), |hold| {
                 format!(" Not fixed, as {}. To release it: {}.", say(&hold.to_string()), say(hold.release()))
             });

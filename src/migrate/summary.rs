@@ -1,18 +1,19 @@
 //! What a migration prints: a table of its branches, and a few lines on the whole.
 
 use super::{Outcome, Row};
-use crate::report::{BOLD, DIM, WARNING, count};
+use crate::report::{BOLD, DIM, WARNING, achievements, count};
 use crate::run::Report;
 use std::fmt::Write;
 
 pub(super) fn not_fixed(report: &Report) -> String {
-    let held = report.models.iter().filter(|model| model.findings.iter().any(|finding| !finding.is_fixed)).count();
+    let held = report.models.iter().filter(|model| model.left().next().is_some()).count();
     let parts = [(held, "Fixes are held back in"), (report.unanalysed().count(), "Could not analyse")];
     let line = |(number, what): &(usize, &str)| {
         format!("{WARNING}{what} {}{WARNING:#}; `dbt-idem check` says why.\n", count(*number, "model"))
     };
     let warnings = report.warnings.iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}\n"));
-    parts.iter().filter(|(number, _)| *number > 0).map(line).chain(warnings).collect()
+    let done = report.fixes().next().map(|_| format!("Of the models: {}.\n", achievements(&report.models)));
+    done.into_iter().chain(parts.iter().filter(|(number, _)| *number > 0).map(line)).chain(warnings).collect()
 }
 
 impl Outcome {

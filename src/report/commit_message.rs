@@ -33,7 +33,7 @@ pub fn commit_message<'m>(models: impl IntoIterator<Item = &'m ModelReport>) -> 
                 (false, _) => format!("Not fixed, {}: {}.", finding.rule, finding.message),
             });
         }
-        out.extend(rereads(model).map(|rows| item(&format!("Each run now reads again {rows}."))));
+        out.extend(rereads(model).map(|rows| item(&format!("Each run now re-reads {rows}."))));
         out.extend(fix.new_column.iter().map(|column| {
             item(&format!("The next run adds the column `{column}` and fills it. To revert, drop it too."))
         }));

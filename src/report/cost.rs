@@ -3,6 +3,9 @@
 use crate::plan::Rule;
 use crate::run::ModelReport;
 
+/// How the assumption of an unsafe fix starts.
+pub const UNSAFE: &str = "The fix is unsafe, since";
+
 /// What each run will read that it did not before.
 pub fn rereads(model: &ModelReport) -> Option<String> {
     let fix = model.fix.as_ref()?;
@@ -18,7 +21,7 @@ pub fn rereads(model: &ModelReport) -> Option<String> {
 /// What must be true for the fix to be right and enough, and that the project's files do not prove.
 pub fn assumptions(model: &ModelReport) -> Vec<String> {
     let risks = model.fixed().filter_map(|finding| finding.hold.as_ref());
-    let risks = risks.map(|hold| format!("Unsafe fix, since {hold}"));
+    let risks = risks.map(|hold| format!("{UNSAFE} {hold}"));
     let facts = model.explanation.iter().flat_map(|explanation| &explanation.facts);
     let guesses = facts.filter(|fact| super::json::status(fact) == "assumed").map(|fact| capitalised(&fact.claim));
     let dedups = model.fixed().any(|finding| finding.rule == Rule::MissingDedup);
@@ -32,7 +35,7 @@ pub fn assumptions(model: &ModelReport) -> Vec<String> {
     all
 }
 
-fn capitalised(text: &str) -> String {
+pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

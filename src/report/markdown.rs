@@ -132,7 +132,7 @@ impl Markdown<'_> {
         let Some(fix) = &model.fix else { return String::new() };
         let explain = code(&format!("dbt-idem explain {}", selector_word(&model.name)));
         let effects = [
-            rereads(model).map(|rows| format!("Each run will read again {rows}.")),
+            rereads(model).map(|rows| format!("Each run will re-read {rows}.")),
             fix.new_column.as_deref().map(|column| format!("The next run adds and fills the column {}.", code(column))),
             fix.adds_package.then(|| "Run `dbt deps` afterwards.".to_owned()),
             leaves_duplicates(model)

@@ -20,7 +20,7 @@ mod text;
 pub use check_summary::{check_summary, verdicts};
 pub use commit_message::{change_for, commit_message};
 pub use concise::{concise, concise_from_top, one_line, statistics};
-pub use cost::{assumptions, rereads};
+pub use cost::{UNSAFE, assumptions, capitalised, rereads};
 pub use diagnostic::{Diagnostic, by_model, diagnostics, fingerprint, leaves_duplicates, repository_path};
 pub use diff::{diff, diff_of};
 pub use explain::{explain_model, explain_rule};

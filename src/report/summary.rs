@@ -131,10 +131,10 @@ fn next_steps(out: &mut String, report: &Report, is_dry_run: bool, most: usize) 
     let mut costs = BTreeMap::<String, usize>::new();
     report.models.iter().filter_map(rereads).for_each(|rows| *costs.entry(rows).or_default() += 1);
     steps.extend(
-        costs.iter().map(|(rows, models)| format!("Each run of {} will read again {rows}.", count(*models, "model"))),
+        costs.iter().map(|(rows, models)| format!("Each run of {} will re-read {rows}.", count(*models, "model"))),
     );
     if report.fixes().any(|fix| fix.window.is_some()) {
-        steps.push("Reading again costs; --lookback sets the window.".to_owned());
+        steps.push("Re-reading costs; --lookback sets the window.".to_owned());
     }
     let rekeyed = names(&|model| model.fix.as_ref().is_some_and(|fix| fix.new_column.is_some()));
     if !rekeyed.is_empty() {

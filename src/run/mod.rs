@@ -7,6 +7,7 @@ mod changes;
 mod configure;
 mod evidence;
 mod examine;
+mod formatter;
 mod links;
 mod origins;
 mod outcome;
@@ -23,6 +24,7 @@ pub use affected::{Changed, ChangedFile};
 pub use baseline::{Baseline, BaselineChoice, NOT_ANALYSED, UNDECIDED};
 pub use changes::{Change, changes};
 pub use evidence::{Explanation, FactLine};
+pub use formatter::Formatter;
 pub use origins::Origin;
 pub use outcome::{Achievement, Fix, ModelReport, OpenStep, Report, Reported, Unanalysed};
 pub use replacement::Replacement;
@@ -59,6 +61,7 @@ pub struct Options {
     /// The command goes on to write, so an `exclude` here that matches nothing is an error.
     pub writes: bool,
     pub baseline: BaselineChoice,
+    pub formatter: Option<Formatter>,
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
@@ -202,6 +205,7 @@ fn examine_project(
         Ok::<_, Error>(())
     })?;
     if reports.iter().any(|model| model.fix.is_some()) {
+        options.formatter.iter().try_for_each(|formatter| run.format(formatter, &mut reports))?;
         seen.links.add(&project);
     }
     report.models.extend(reports);

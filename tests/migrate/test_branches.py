@@ -21,7 +21,8 @@ def test_the_base_is_analysed_and_the_users_work_is_not_touched(make):
     estate.migrate()
     assert estate.state() == before
     assert estate.batches() == {
-        "a": ["appends", "one", "two"],
+        "a": ["one", "two"],
+        "a.floor": ["appends"],
         "a.rekey": ["keyed_a"],
         "b": ["three"],
         "b.rekey": ["keyed_b"],

@@ -68,11 +68,11 @@ def test_the_description_has_what_a_reviewer_needs(forge):
     forge.estate.move_base(MIXED)
     forge.migrate()
     bodies = dict(zip(branches(forge), (pull.body for pull in forge.pulls), strict=True))
-    for part in ["| 3 days |", "## Cost", "## Deploying", "## Reverting", "Change:", "the key is the grain"]:
+    for part in ["re-reads 3 days of rows", "- [ ] No row is more than 3 days late", "Deploying", "Reverting", "Change:"]:
         assert part in bodies["a"]
     assert re.search(r"```sql\n[^`]*ref\('one'\)", bodies["a"])
     assert re.search(r'```mermaid\n[^`]*"one".* --> .*"report"', bodies["a"])
-    assert "`appends`" in bodies["a"].split("## Held back")[1]
+    assert "`appends`" in bodies["a.floor"].split("What was held back")[1]
     for part in ["dbt deps", "alters the tables", "drop the new key column"]:
         assert part in bodies["a.rekey"] and part not in bodies["a"]
 
@@ -82,7 +82,7 @@ def test_a_long_description_fits_and_names_stay_text(forge):
     forge.estate.move_base({**many, "models/b/@all <b>|\n#1.sql": FIXABLE})
     forge.migrate("--max-models", "200")
     long, odd = (pull.body for pull in forge.pulls)
-    assert 50_000 < len(long) < 65_536 and "no room here" in long and long.endswith("<!-- dbt-idem:end -->")
+    assert 40_000 < len(long) < 65_536 and "no room here" in long and long.endswith("<!-- dbt-idem:end -->")
     assert long.count("<details>") == long.count("</details>")
     prose = re.sub(r"(?s)(`+).*?\1", "", odd)
     assert "@all" in odd and "@all" not in prose and "<b>" not in prose and "#1" not in prose

@@ -6,7 +6,7 @@
   entry: dbt-idem check --format concise
   args: ["--"]
   language: rust
-  files: (?i)\.(sql|ya?ml)$
+  files: (?i)\.(sql(\.(j2|jinja2?))?|ya?ml)$
   require_serial: true
 
 - id: dbt-idem-fix
@@ -15,5 +15,5 @@
   entry: dbt-idem fix
   args: ["--"]
   language: rust
-  files: (?i)\.(sql|ya?ml)$
+  files: (?i)\.(sql(\.(j2|jinja2?))?|ya?ml)$
   require_serial: true

@@ -21,13 +21,17 @@ inputs:
 runs:
   using: composite
   steps:
-    # The action builds the commit that it was called at, so the two never differ in version.
+    # The binary is that of the commit that the action was called at, so the two never differ in version.
     - id: find
       shell: bash
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
       run: |
         command -v dbt-idem > /dev/null && exit
-        sources=$(cd "$GITHUB_ACTION_PATH" && find Cargo.* src transforms -type f -exec git hash-object {} + | sort | git hash-object --stdin)
-        echo "key=dbt-idem-$RUNNER_OS-$RUNNER_ARCH-$sources" >> "$GITHUB_OUTPUT"
+        folder="$RUNNER_TEMP/dbt-idem/bin"
+        echo "$folder" >> "$GITHUB_PATH"
+        bash "$GITHUB_ACTION_PATH/.github/binary.sh" fetch "$folder"
+        [ -x "$folder/dbt-idem" ] || echo "key=$(bash "$GITHUB_ACTION_PATH/.github/binary.sh" name)" >> "$GITHUB_OUTPUT"
     - if: steps.find.outputs.key
       uses: actions/cache@v4
       with:
@@ -37,9 +41,7 @@ runs:
       shell: bash
       # Outside the checkout, so that a pull request cannot configure cargo.
       working-directory: ${{ runner.temp }}
-      run: |
-        [ -d dbt-idem/bin ] || cargo install --locked --path "$GITHUB_ACTION_PATH" --root dbt-idem
-        echo "$RUNNER_TEMP/dbt-idem/bin" >> "$GITHUB_PATH"
+      run: test -x dbt-idem/bin/dbt-idem || cargo install --locked --path "$GITHUB_ACTION_PATH" --root dbt-idem
     - shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}

@@ -35,6 +35,19 @@ pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
 
+/// What dbt 1.12 can be set to take after `.sql`.
+const JINJA_EXTENSIONS: [&str; 3] = ["j2", "jinja", "jinja2"];
+
+/// `orders.sql` for `orders.sql.j2`, and any other name as it is.
+pub fn without_jinja_extension(path: &Path) -> &Path {
+    let inner = path.file_stem().map(Path::new).filter(|_| has_extension(path, &JINJA_EXTENSIONS));
+    inner.filter(|inner| has_extension(inner, &["sql"])).unwrap_or(path)
+}
+
+pub fn is_sql(path: &Path) -> bool {
+    has_extension(without_jinja_extension(path), &["sql"])
+}
+
 /// A path from `base`, with `/` between its parts.
 pub fn relative(path: &Path, base: &Path) -> String {
     let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();

@@ -206,6 +206,33 @@ fn vars_reach_the_config() {
 }
 
 #[test]
+fn vars_may_be_in_a_file_of_their_own() {
+    let model = ORDERS.replace("'merge'", "var('strategy', 'append')");
+    let shop = shop(&[(MODEL, &model), ("vars.yml", "\u{feff}vars:\r\n  shop: {strategy: merge}\r\n")]);
+    assert_eq!(check(&shop, &["vars.yml"])[0]["strategy"], "merge");
+    assert_eq!(check(&shop, &["--vars", "{strategy: delete+insert}"])[0]["strategy"], "delete+insert");
+    shop.write("vars.yml", "vars: [\n");
+    fails(shop.run(&["check"]), &["vars.yml"]);
+    shop.write("vars.yml", "strategy: {{ of_another_tool\n");
+    assert_eq!(check(&shop, &[])[0]["strategy"], "append");
+}
+
+#[test]
+fn jinja_extensions_count_where_the_project_allows_them() {
+    let (query, filter) = ORDERS.split_at(ORDERS.find("{% if").unwrap());
+    let shop = shop(&[
+        ("models/lines.sql.j2", &format!("{query}{{{{ recent() }}}}\n")),
+        ("macros/recent.sql.jinja", &format!("{{% macro recent() %}}\n{filter}{{% endmacro %}}\n")),
+    ]);
+    assert_eq!(each(&check(&shop, &[]), "name"), ["orders"]);
+    shop.write(PROJECT.0, format!("{}flags: {{allow_jinja_file_extensions: true}}\n", PROJECT.1));
+    assert_eq!(each(&check(&shop, &["macros/recent.sql.jinja"]), "name"), ["lines"]);
+    shop.commit();
+    shop.run(&["migrate", "--select", "lines.sql.j2"]).exits(0);
+    assert_eq!(shop.git("diff --name-only dbt-idem/models"), "macros/recent.sql.jinja\nmodels/lines.sql.j2\n");
+}
+
+#[test]
 fn each_sign_of_the_warehouse_beats_the_ones_before() {
     let project = Sandbox::new([PROJECT, (MODEL, ORDERS)]);
     fails(project.run(&["check"]), &["--warehouse", "snowflake"]);

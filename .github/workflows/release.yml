@@ -19,6 +19,8 @@ jobs:
           - {runner: windows-latest, target: x86_64-pc-windows-msvc}
     runs-on: ${{ matrix.runner }}
     steps:
+      # The action's copy of the sources has LF on every system, and the binary is named after their hash.
+      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
@@ -35,6 +37,11 @@ jobs:
         run: |
           pip install --no-index --find-links dist dbt-idem
           dbt-idem fix --dry-run examples/shop
+      - name: Keep its binary for the action
+        shell: bash
+        run: |
+          python -m zipfile --extract dist/*.whl "$RUNNER_TEMP/wheel"
+          cp "$RUNNER_TEMP"/wheel/*.data/scripts/dbt-idem* "dist/$(bash .github/binary.sh name)"
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.target }}
@@ -51,6 +58,8 @@ jobs:
         with:
           path: dist
           merge-multiple: true
+      - run: sha256sum -- * > ../SHA256SUMS && mv ../SHA256SUMS .
+        working-directory: dist
       - run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --generate-notes
         env:
           GH_TOKEN: ${{ github.token }}

@@ -21,7 +21,7 @@ const EXAMPLES: &str = "\
 Examples:
   dbt-idem fix --dry-run                   Print the safe fixes as a diff
   dbt-idem fix --select tag:hourly         Write them, for some models
-  dbt-idem check --warehouse snowflake     List every finding, fixable or not
+  dbt-idem check --warehouse snowflake     List the errors and warnings
   dbt-idem explain orders                  Show a model's facts and their evidence
 
 Exit status: 0 done, 1 something was found, 2 the command could not do its job.";

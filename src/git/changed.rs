@@ -32,7 +32,7 @@ pub fn changed_since(paths: &[PathBuf], reference: &str) -> Result<Vec<ChangedFi
 
 /// Whether a change to this file can change what is found in a model.
 pub(super) fn is_analysed(path: &Path) -> bool {
-    crate::source::has_extension(path, &["sql", "py", "yml", "yaml"])
+    crate::source::is_sql(path) || crate::source::has_extension(path, &["py", "yml", "yaml"])
 }
 
 impl Repository {

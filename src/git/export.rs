@@ -14,8 +14,8 @@ use rustc_hash::FxHashSet;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-/// The kinds of file that analysis or a formatter reads, besides those with no extension. A large repository is mostly other kinds.
-const READ: [&str; 12] = ["sql", "j2", "py", "yml", "yaml", "csv", "toml", "txt", "in", "json", "cfg", "ini"];
+/// The kinds of file that analysis or a formatter reads, besides SQL and those with no extension. A large repository is mostly other kinds.
+const READ: [&str; 10] = ["py", "yml", "yaml", "csv", "toml", "txt", "in", "json", "cfg", "ini"];
 const UNTRACKED: [&str; 7] =
     ["dbt_packages", "dbt_modules", "target", "profiles.yml", "profiles", ".dbt", "dbt-idem.yml"];
 
@@ -183,7 +183,7 @@ impl Listing {
 }
 
 fn is_read(path: &Path) -> bool {
-    path.extension().is_none() || crate::source::has_extension(path, &READ)
+    path.extension().is_none() || crate::source::is_sql(path) || crate::source::has_extension(path, &READ)
 }
 
 fn is_inside(path: &str) -> bool {

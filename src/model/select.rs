@@ -127,7 +127,7 @@ impl Term {
             rest.rsplit_once('+').and_then(|(rest, digits)| Some((steps(digits)?, rest))).unwrap_or((0, rest));
         let (method, value) = rest.split_once(':').filter(|_| !Path::new(rest).is_absolute()).unwrap_or(match rest {
             _ if rest.contains(['/', '\\']) => ("path", rest),
-            _ if rest.ends_with(".sql") => ("file", rest),
+            _ if crate::source::is_sql(Path::new(rest)) => ("file", rest),
             _ => ("fqn", rest),
         });
         let down = if childrens_parents { usize::MAX } else { down };
@@ -185,7 +185,7 @@ impl Term {
                         || candidates.original(path).ancestors().any(|part| absolute.is_match(part))
                 })
             }
-            Method::File => is(&file.name) || is(&format!("{}.sql", file.name)),
+            Method::File => is(&file.name) || is(&file.path.file_name().unwrap_or_default().to_string_lossy()),
             Method::Package => is(&package.name),
             Method::Tag => candidates.graph()[id.0].config.tags().into_iter().any(is),
             Method::Config(path) => {

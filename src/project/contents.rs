@@ -1,7 +1,7 @@
 //! The files of a package that dbt reads.
 
 use super::{ANALYSES, Folders, MACROS, MODELS, Package, SEEDS, SNAPSHOTS, TESTS, Variables, discover};
-use crate::source::has_extension;
+use crate::source::{has_extension, is_sql};
 use std::path::PathBuf;
 
 const DOCS: Folders = Folders("docs-paths", "", "docs");
@@ -17,7 +17,8 @@ impl Package {
     pub fn contents(&self, variables: &Variables) -> Vec<Contents> {
         let with_files = |folder: PathBuf| {
             let files = discover::files_in(&self.root, std::slice::from_ref(&folder)).into_iter().map(|(_, path)| path);
-            let read = files.filter(|path| has_extension(path, &["sql", "py", "yml", "yaml", "md", "csv"])).collect();
+            let read =
+                files.filter(|path| is_sql(path) || has_extension(path, &["py", "yml", "yaml", "md", "csv"])).collect();
             (folder, read)
         };
         let has_docs = self.manifest.get(DOCS.0).is_some();

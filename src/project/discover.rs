@@ -29,7 +29,7 @@ pub fn discover(paths: &[PathBuf]) -> Result<Vec<Found>> {
             around.filter(|project| !is_installed(project)).map(Path::to_owned).into_iter().collect();
         if path.is_dir() {
             roots.extend(projects_below(&path));
-        } else if around.is_none() && crate::source::has_extension(&path, &["sql"]) {
+        } else if around.is_none() && crate::source::is_sql(&path) {
             roots.push(path.clone());
         }
         for root in roots {

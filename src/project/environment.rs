@@ -40,7 +40,9 @@ pub(super) fn sealed(name: &str, default: Option<&Value>) -> Value {
     match (read(name), default) {
         (Some(text), _) if PLAIN.iter().any(|word| word.eq_ignore_ascii_case(&text)) => Value::string(text),
         // The project's own file has this text.
-        (Some(text), Some(default)) if default.as_str() == Some(&text) => default.clone(),
+        (Some(text), Some(default)) if default.printed().is_ok_and(|default| default.string == text) => {
+            Value::string(text)
+        }
         (Some(_), Some(_)) => Value::unknown(&format!("env:{name}:default"), true),
         (None, Some(default)) if !name.starts_with("DBT_ENV_SECRET") => default.clone(),
         _ => Value::unknown(&format!("env:{name}"), true),

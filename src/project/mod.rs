@@ -32,7 +32,7 @@ pub use window::Lookback;
 
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::source::{SourceFile, has_extension};
+use crate::source::{BOM, SourceFile, has_extension, is_sql, without_jinja_extension};
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 use std::path::{Path, PathBuf};
@@ -121,6 +121,26 @@ impl Package {
         Ok(Self { name, root: root.to_owned(), manifest })
     }
 
+    /// Since dbt 1.12 the root project may keep its `vars` in `vars.yml`, if `dbt_project.yml` has none.
+    fn with_vars_file(mut self) -> Result<Self> {
+        let path = self.root.join("vars.yml");
+        // Older projects have files of this name for other tools.
+        let is_dbts =
+            |file: SourceFile| file.text.lines().any(|line| line.trim_start_matches(BOM).starts_with("vars:"));
+        if self.manifest["vars"].as_object().is_none_or(|vars| vars.is_empty())
+            && SourceFile::read(&path, limits::YAML_FILE_BYTES).is_ok_and(is_dbts)
+        {
+            self.manifest["vars"] = yaml::read(&path)?["vars"].clone();
+        }
+        Ok(self)
+    }
+
+    /// The root project's flag holds for its packages too.
+    fn reads_as_sql(&self, path: &Path) -> bool {
+        has_extension(path, &["sql"])
+            || is_sql(path) && yaml::is_true(&self.manifest["flags"]["allow_jinja_file_extensions"])
+    }
+
     /// A folder that the manifest names, or dbt's default for it.
     fn folder(&self, key: &str, default: &str, variables: &Variables) -> PathBuf {
         let named = Globals::new(variables, &[], 0).for_lookup().render_text(&self.manifest[key]);
@@ -144,14 +164,14 @@ impl Package {
 
 impl Project {
     pub fn load(root: &Path, variables: Variables) -> Result<Self> {
-        let mut packages = vec![Package::read(root, &variables)?];
+        let mut packages = vec![Package::read(root, &variables)?.with_vars_file()?];
         packages::add_installed(&mut packages, &variables);
         let list_models = || {
             let (mut models, mut yaml_files) = (Vec::new(), Vec::new());
             for (place, package) in packages.iter().enumerate() {
                 let with_config = |path: PathBuf| (path.clone(), properties::test_config(&packages[0], package, &path));
                 for (folder, path) in package.files(MODELS, &variables) {
-                    if has_extension(&path, &["sql", "py"]) {
+                    if packages[0].reads_as_sql(&path) || has_extension(&path, &["py"]) {
                         models.push(model_file(path, &folder, place));
                     } else if has_extension(&path, &["yml", "yaml"]) {
                         yaml_files.push(with_config(path));
@@ -168,7 +188,7 @@ impl Project {
             let files = packages.iter().enumerate().flat_map(|(place, package)| {
                 package.files(MACROS, &variables).into_iter().map(move |(_, path)| (place, path))
             });
-            Macros::read(files.filter(|(_, path)| has_extension(path, &["sql"])).collect())
+            Macros::read(files.filter(|(_, path)| packages[0].reads_as_sql(path)).collect())
         };
         let ((models, properties), macros) = rayon::join(list_models, list_macros);
         Ok(Self::assemble(packages, models, macros, properties, variables, false))
@@ -250,7 +270,7 @@ impl Project {
             let files = [SNAPSHOTS, TESTS, ANALYSES]
                 .into_iter()
                 .flat_map(|folders| self.root().files(folders, &self.variables));
-            let sql = files.filter(|(_, path)| has_extension(path, &["sql"]));
+            let sql = files.filter(|(_, path)| self.root().reads_as_sql(path));
             sql.filter_map(|(_, path)| SourceFile::read(&path, limits::SQL_FILE_BYTES).ok()).collect()
         })
     }
@@ -264,6 +284,6 @@ impl Project {
 fn model_file(path: PathBuf, model_folder: &Path, package: usize) -> ModelFile {
     let inside = path.parent().and_then(|parent| parent.strip_prefix(model_folder).ok());
     let folders = inside.into_iter().flat_map(Path::iter).map(|part| part.to_string_lossy().into_owned()).collect();
-    let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = without_jinja_extension(&path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
     ModelFile { name, path, package, folders, source: OnceLock::new() }
 }

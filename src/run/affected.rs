@@ -6,14 +6,21 @@ use crate::jinja::cut_macros;
 use crate::limits;
 use crate::model::{Candidates, Selector};
 use crate::project::{self, Found, ModelId, Project, Warehouse, yaml};
-use crate::source::{SourceFile, has_extension, has_word};
+use crate::source::{SourceFile, has_extension, has_word, is_sql};
 use rustc_hash::FxHashSet;
 use serde_json::Value as Json;
 use std::path::{Path, PathBuf};
 
 /// Files whose settings can reach any model of the projects at or below them.
-const PROJECT_WIDE: [&str; 6] =
-    ["dbt_project.yml", "dbt-idem.yml", "dbt-idem.yaml", "packages.yml", "dependencies.yml", "package-lock.yml"];
+const PROJECT_WIDE: [&str; 7] = [
+    "dbt_project.yml",
+    "vars.yml",
+    "dbt-idem.yml",
+    "dbt-idem.yaml",
+    "packages.yml",
+    "dependencies.yml",
+    "package-lock.yml",
+];
 
 /// A file that was edited, added or deleted.
 #[derive(Clone, Debug)]
@@ -33,7 +40,7 @@ pub struct Changed {
 
 /// Whether a path is a file such as a pre-commit hook is given. These may well affect no model.
 pub(super) fn is_source_file(path: &Path) -> bool {
-    has_extension(path, &["sql", "yml", "yaml"]) && path.is_file()
+    (is_sql(path) || has_extension(path, &["yml", "yaml"])) && path.is_file()
 }
 
 /// The projects of the paths, and the others in the repository that share a macro or YAML file among them.
@@ -41,7 +48,7 @@ pub(super) fn projects_of(options: &Options) -> Result<Vec<Found>> {
     let mut projects = project::discover(&options.paths)?;
     let is_shared = |path: &PathBuf| {
         let text = SourceFile::read(path, limits::YAML_FILE_BYTES).map(|file| file.text).unwrap_or_default();
-        match has_extension(path, &["sql"]) {
+        match is_sql(path) {
             true => !cut_macros(&text).is_empty(),
             false if path.ends_with("dbt_project.yml") => false,
             false => path.with_extension("").ends_with("dbt-idem") || !entries_in(&text).is_empty(),
@@ -110,9 +117,7 @@ impl ChangedFile {
             let is_ours = path.parent().is_some_and(|folder| root.starts_with(folder));
             return (!is_ours || yaml::parse(&self.before) == yaml::parse(&now())).then(Vec::new);
         }
-        if has_extension(path, &["sql"])
-            && (is_deleted || project.macros.files.iter().any(|file| file.source.path == *path))
-        {
+        if is_sql(path) && (is_deleted || project.macros.files.iter().any(|file| file.source.path == *path)) {
             return callers_of(project, differing(macros_in(&self.before), macros_in(&now())));
         }
         if has_extension(path, &["yml", "yaml"])

@@ -5,7 +5,7 @@ use crate::edit::Edit;
 use crate::error::{Error, Result};
 use crate::jinja::{Template, cut_macros};
 use crate::limits;
-use crate::source::{SourceFile, has_extension, real_path, shown};
+use crate::source::{SourceFile, is_sql, real_path, shown};
 use crate::temporary::Draft;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -60,7 +60,7 @@ impl Run<'_> {
     /// Makes each fix give the formatted text. Any failure is an error, so that nothing is written.
     pub(super) fn format(&self, formatter: &Formatter, reports: &mut [ModelReport]) -> Result<()> {
         let mut all = changes(reports.iter().filter_map(|model| model.fix.as_ref()))?;
-        all.retain(|change| has_extension(&change.before.path, &["sql"]));
+        all.retain(|change| is_sql(&change.before.path));
         let format = |change: &Change| {
             let model = reports.iter().find(|model| model.source.path == change.before.path);
             let formatted = formatter.format(change)?;

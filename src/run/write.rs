@@ -7,7 +7,7 @@ use super::{Change, Report, changes};
 use crate::edit::FileEdits;
 use crate::error::{Error, Result};
 use crate::plan::Cause;
-use crate::source::{has_extension, real_path};
+use crate::source::{is_sql, real_path};
 use crate::temporary::{replace, stage, sweep};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -32,7 +32,7 @@ pub fn write(report: &mut Report) -> Result<Vec<Error>> {
         let folder = |change: &Change| Some(real_path(&change.before.path).parent()?.to_owned());
         changes.iter().filter_map(folder).collect::<BTreeSet<_>>().iter().for_each(|folder| sweep(folder));
     }
-    changes.sort_by_key(|change| (!change.is_new, has_extension(&change.before.path, &["sql"])));
+    changes.sort_by_key(|change| (!change.is_new, is_sql(&change.before.path)));
     let failed =
         |change: &Change, error: io::Error| Error::in_file(&change.before.path, error).with_help("no file was changed");
     let staged =

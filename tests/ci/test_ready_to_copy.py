@@ -1,5 +1,6 @@
 """The action, the hooks, and the examples in docs/ci.md."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from checkout import FIXABLE, ISOLATED, MACRO, THROUGH_MACRO, Checkout
+from loopback import Server
 from review_server import GitHub
 
 ROOT = Path(__file__).parents[2]
@@ -38,6 +40,7 @@ def test_the_action_and_the_examples_pass_their_linters(tmp_path, tool):
         ".github/workflows/dbt-idem.yml": workflow,
         ".github/workflows/steps.yml": yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}),
         ".gitlab-ci.yml": example(".gitlab-ci.yml"),
+        **{f".github/workflows/{path.name}": path.read_text() for path in (ROOT / ".github/workflows").iterdir()},
     }
     root = Checkout(tmp_path / "repository", tool, files).root
     run("actionlint", cwd=root)
@@ -57,6 +60,44 @@ def test_the_actions_last_step_posts_with_its_inputs(tmp_path, tool):
         assert forge.suggestions() == {"my dbt/models/events.sql": checkout.read("my dbt/models/events.sql")}
     finally:
         forge.close()
+
+
+class Release(Server):
+    def __init__(self):
+        self.files = {}
+        super().__init__()
+
+    def respond(self, request):
+        data = self.files.get(re.sub(r"^/acme/dbt-idem/releases/download/v[0-9.]+/", "", request.path))
+        return (404, {}, b"") if data is None else (200, {}, data)
+
+
+@pytest.mark.parametrize("case", ["released", "tampered", "other sources", "no release"])
+def test_the_action_takes_a_releases_binary_only_with_its_checksum(tmp_path, request, case):
+    release, binary = Release(), b"#!/bin/sh\n"
+    request.addfinalizer(release.close)
+    environment = {
+        "PATH": os.pathsep.join(path for path in os.get_exec_path() if not Path(path, "dbt-idem").exists()),
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+        "GITHUB_SERVER_URL": release.url,
+        "ACTION_REPOSITORY": "acme/dbt-idem",
+        "GITHUB_ACTION_PATH": str(ROOT),
+        "RUNNER_OS": "Linux",
+        "RUNNER_ARCH": "X64",
+        "RUNNER_TEMP": str(tmp_path),
+        **{name: str(tmp_path / name) for name in ("GITHUB_PATH", "GITHUB_OUTPUT")},
+    }
+    name = run("bash", ".github/binary.sh", "name", cwd=ROOT, env=environment).strip()
+    listed = "dbt-idem-0123456789abcdef-Linux-X64" if case == "other sources" else name
+    if case != "no release":
+        release.files["SHA256SUMS"] = f"{hashlib.sha256(binary).hexdigest()}  {listed}\n".encode()
+        release.files[listed] = binary + (b"evil\n" if case == "tampered" else b"")
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][0]
+    run("bash", "-e", "-c", step["run"], cwd=tmp_path, env=environment, status=int(case == "tampered"))
+    installed, output = tmp_path / "dbt-idem/bin/dbt-idem", tmp_path / "GITHUB_OUTPUT"
+    assert (installed.exists() and installed.read_bytes()) == (case == "released" and binary)
+    assert (output.exists() and output.read_text()) == (case in ("other sources", "no release") and f"key={name}\n")
 
 
 def test_the_hooks_run_in_pre_commit(tmp_path, tool):
@@ -81,3 +122,8 @@ def test_the_hooks_run_in_pre_commit(tmp_path, tool):
     assert "dbt/models/events.sql" in pre_commit({"dbt/macros/recent.sql": MACRO}, "dbt-idem-check", status=1)
     assert "files were modified" in pre_commit({}, status=1)
     assert pre_commit({}, status=0).count("Passed") == 2
+
+    config["repos"][0]["hooks"][0]["args"] = ["--exclude", "old", "--"]
+    models = {"dbt/models/old.sql": FIXABLE, "dbt/models/new.sql": FIXABLE}
+    pre_commit(models | {".pre-commit-config.yaml": yaml.dump(config)}, "dbt-idem-fix", status=1)
+    assert checkout.git("diff", "--name-only") == "dbt/models/new.sql"

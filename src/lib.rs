@@ -31,6 +31,8 @@ pub mod forge;
 
 pub mod suggest;
 
+pub mod dbt;
+
 pub mod verify;
 
 pub mod unit_tests;

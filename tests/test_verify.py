@@ -138,7 +138,7 @@ def test_a_wrong_lookback_is_caught(verified):
     "name, cause",
     [
         ("writer", "insert into"),
-        ("emptier", "drop table"),
+        ("emptier", "`adapter.truncate_relation`"),
         ("dropper", "`drop_relation_if_exists`"),
         ("widener", "`adapter.expand_target_column_types`"),
         ("nested", "insert into"),
@@ -176,6 +176,7 @@ def test_macro_fixes_and_unsafe_fixes_are_tried_and_no_hook_runs(make_project):
     assert models["hooked"]["rows"] == 19
     assert [outcome["verdict"] for outcome in models["gauged"]["fixed"]] == ["passed"] * 6
     assert "data_tests: [unique]" in " ".join(models["gauged"]["advice"])
+    assert "watermark_is_time: true" in " ".join(models["gauged"]["advice"])
     assert project.sql("select * from raw.audit") == []
 
 

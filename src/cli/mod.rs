@@ -1,6 +1,7 @@
 //! The command line. Each command is a file with its arguments and a `run`.
 
 mod check;
+mod dbt;
 mod explain;
 mod fix;
 mod interactive;

@@ -1,10 +1,11 @@
 //! `dbt-idem verify`
 
+use super::dbt::{Dbt, date};
 use super::shared::Shared;
 use super::{Output, Status};
 use crate::error::Result;
 use crate::report::count;
-use crate::verify::{self, Invocation, Request, Session, Verdict};
+use crate::verify::{self, Request, Session, Verdict};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -26,9 +27,6 @@ pub struct Arguments {
     /// Model files or folders of one project [default: .]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The dbt target in which to build scratch tables
-    #[arg(short, long, value_name = "NAME")]
-    target: String,
     /// Also try the fixes, unsafe ones too, without writing them
     #[arg(long)]
     with_fixes: bool,
@@ -47,38 +45,16 @@ pub struct Arguments {
     /// How to print the verdicts
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-    /// The command that runs dbt
-    #[arg(long, value_name = "COMMAND", default_value = "dbt", help_heading = "dbt")]
-    dbt: String,
-    /// The profile, if not the project's
-    #[arg(long, value_name = "NAME", help_heading = "dbt")]
-    profile: Option<String>,
-    /// The folder of profiles.yml
-    #[arg(long, value_name = "PATH", help_heading = "dbt")]
-    profiles_dir: Option<PathBuf>,
-    /// How many tables to build at once
-    #[arg(long, value_name = "N", help_heading = "dbt")]
-    threads: Option<u16>,
+    #[command(flatten)]
+    dbt: Dbt,
     #[command(flatten)]
     shared: Shared,
 }
 
-fn date(text: &str) -> std::result::Result<String, &'static str> {
-    let pattern = regex::Regex::new(r"^[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$");
-    pattern.is_ok_and(|date| date.is_match(text)).then(|| text.to_owned()).ok_or("expected a date such as 2025-01-31")
-}
-
 pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
-    let Arguments { target, with_fixes, since, keep, dbt, profile, profiles_dir, threads, .. } = arguments;
-    let vars = arguments.shared.vars.clone();
-    let request = Request {
-        options: arguments.shared.options(arguments.paths)?,
-        dbt: Invocation { command: dbt, target, profile, profiles_dir, vars, threads },
-        with_fixes,
-        since,
-        keep,
-        is_quiet: output.quiet,
-    };
+    let Arguments { with_fixes, since, keep, .. } = arguments;
+    let dbt = arguments.dbt.invocation(&arguments.shared, output);
+    let request = Request { options: arguments.shared.options(arguments.paths)?, dbt, with_fixes, since, keep };
     let session = Session::prepare(&request)?;
     let lines = |tables: &[String]| tables.iter().map(|table| format!("{table}\n")).collect::<String>();
     let tables = |tables: &[String]| count(tables.len(), "scratch table");

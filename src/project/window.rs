@@ -18,6 +18,12 @@ impl Lookback {
     /// On a loader's own timestamp, rows are never days late.
     pub const LOADER: Self = Self { minutes: 6 * 60 };
 
+    /// The least whole number of hours, or of days, that is more than a delay.
+    pub fn covering(minutes: i64) -> Option<Self> {
+        let (minutes, size) = (u32::try_from(minutes.max(0)).ok()?, if minutes < i64::from(DAY) { 60 } else { DAY });
+        (minutes < LONGEST_DAYS * DAY).then(|| Self { minutes: (minutes / size + 1) * size })
+    }
+
     pub fn seconds(self) -> i64 {
         i64::from(self.minutes) * 60
     }

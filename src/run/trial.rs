@@ -3,7 +3,7 @@
 use super::solve::View;
 use crate::analysis::{Facts, InputColumn, RowPath};
 use crate::jinja::holes;
-use crate::model::{Config, Mode, Placeholder};
+use crate::model::{Config, Placeholder};
 use crate::project::Lookback;
 use crate::sql::Name;
 
@@ -19,7 +19,7 @@ pub struct Trial {
     pub calls: Vec<String>,
     /// How a made-up row would reach its output, or why that cannot be told.
     pub row_path: Result<RowPath, String>,
-    /// Why a copy under another name would be unsafe, or would behave differently.
+    /// Why a copy under another name would behave differently, or cannot be judged.
     pub obstacle: Option<String>,
 }
 
@@ -56,27 +56,8 @@ impl View<'_> {
     }
 
     fn obstacle_to_copying(&self) -> Option<String> {
-        let config = self.subject.config;
         let evaluations = self.readings.both().map(|reading| &reading.evaluation);
         let queries = || evaluations.iter().flat_map(|evaluation| &evaluation.queries).map(|query| &query.string);
-        let only_reads = |sql: &String| crate::sql::parse(sql, self.subject.model.warehouse.lexicon).is_ok();
-        // A condition that only a run can decide may go the other way.
-        let sites = evaluations.iter().flat_map(|evaluation| &evaluation.sites).filter(|site| site.guessed);
-        let flipped = sites.flat_map(|site| {
-            [Mode::FullRefresh, Mode::Incremental]
-                .map(|mode| self.subject.model.evaluate(self.template, config, mode, std::slice::from_ref(site)))
-        });
-        let others: Vec<String> = flipped.flatten().flat_map(|other| other.queries).map(|query| query.string).collect();
-        if let Some(sql) = queries().chain(&others).find(|sql| !only_reads(sql)) {
-            return Some(format!("its Jinja runs `{}`, which may write", crate::analysis::shorten(sql)));
-        }
-        let is_placed = ["external_location", "location", "path"].iter().any(|key| !config.get(key).is_null())
-            || config.get("properties").get("location").is_some()
-            || config.get("options").get("path").is_some()
-            || config.text("engine").contains('/');
-        if is_placed {
-            return Some("its config names where its data is stored, which a copy would share".to_owned());
-        }
         let texts = || queries().chain(evaluations.iter().map(|evaluation| &evaluation.sql.string));
         let missing = texts().flat_map(|text| Placeholder::all_in(text)).find_map(|hole| match hole {
             Placeholder::MissingMacro(name) => Some(name),

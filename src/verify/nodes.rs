@@ -2,19 +2,17 @@
 //!
 //! | Table    | First run                            | Second run               |
 //! |----------|--------------------------------------|--------------------------|
-//! | rerun    | a full refresh                       | incremental              |
-//! | full     | a copy of `rerun`                    |                          |
+//! | full     | a full refresh                       |                          |
+//! | rerun    | a copy of `full`                     | incremental              |
 //! | replay   | a full refresh with rows withheld    | incremental, on all rows |
 //! | empty    | the columns of `full`, and no row    | incremental              |
 //! | takeover | a copy of the original's `full`      | the fixed model          |
 
 use super::Check;
-use crate::analysis::InputColumn;
-use crate::jinja::holes;
-use crate::model::{Relation, Strategy, readable};
+use crate::dbt::{Grain, Inheritance, Traits, literal};
+use crate::model::{Strategy, readable};
 use crate::project::Project;
-use crate::run::{ModelReport, Trial};
-use crate::sql::Name;
+use crate::run::ModelReport;
 use serde_json::{Value as Json, json};
 use std::path::PathBuf;
 
@@ -36,11 +34,13 @@ enum Kind {
     Table,
     /// The model, with its own config.
     Copy,
+    /// A copy that only the first run builds.
+    Snapshot,
     Check,
 }
 
 pub struct Node {
-    name: String,
+    pub name: String,
     pub version: Version,
     kind: Kind,
     body: String,
@@ -48,7 +48,11 @@ pub struct Node {
 
 impl Node {
     pub fn runs_in(&self, stage: u8) -> bool {
-        self.kind != if stage == 1 { Kind::Check } else { Kind::Table }
+        match self.kind {
+            Kind::Table | Kind::Snapshot => stage == 1,
+            Kind::Copy => true,
+            Kind::Check => stage == 2,
+        }
     }
 }
 
@@ -56,12 +60,10 @@ pub struct Scratch {
     /// Starts the name of each node, and is a tag of each.
     id: String,
     label: String,
-    /// A folder in which a copy inherits what the model does from `dbt_project.yml`.
-    folder: PathBuf,
-    /// The model's config in YAML.
-    properties: serde_json::Map<String, Json>,
-    /// Config that every node needs.
-    common: String,
+    pub traits: Traits,
+    inheritance: Inheritance,
+    /// The fix adds a hook that fills a new key.
+    backfills: bool,
     pub nodes: Vec<Node>,
     /// The checks that cannot be made, and why.
     pub skipped: Vec<(Check, String)>,
@@ -76,42 +78,28 @@ impl Scratch {
         id: &str,
         since: Option<&str>,
     ) -> Result<Self, String> {
-        let trial = match (&model.trial, &model.unanalysed) {
-            (Some(trial), None) => trial,
-            (_, problem) => return Err(format!("it was not analysed: {}", problem.as_ref().map_or("", |p| &p.cause))),
-        };
-        if trial.facts.strategy == Strategy::Microbatch {
+        let traits = Traits::of(project, model)?;
+        if traits.strategy == Strategy::Microbatch {
             return Err("it is a microbatch model, whose batches dbt replaces whole".to_owned());
         }
-        trial.obstacle.clone().map_or(Ok(()), Err)?;
-        let inputs = trial
-            .inputs
-            .clone()
-            .map(|inputs| Json::from_iter(inputs.iter().map(|input| describe_input(project, input, &trial.calls))));
-        if let (Some(_), Err(reason)) = (since, &inputs) {
+        traits.obstacle.clone().map_or(Ok(()), Err)?;
+        if let (Some(_), Err(reason)) = (since, &traits.inputs) {
             return Err(format!("--since cannot bound its input: {reason}"));
         }
-        if since.is_some() && trial.facts.is_time().is_some_and(|fact| fact.is_contradicted()) {
+        if since.is_some() && traits.is_time == Some(false) {
             return Err("--since cannot bound its input: its watermark is not a time".to_owned());
         }
-
-        let file = project.model(model.id);
-        let declared = project.properties.of_model(&Name::new(&file.name)).ok().flatten();
-        let layers = declared.iter().flat_map(|declared| &declared.configs).filter_map(Json::as_object);
-        let is_copied = |(key, _): &(String, Json)| !key.ends_with("hook") && key != "contract";
-        let given = |key: &str, value: Json| (!trial.config.get(key).is_null()).then(|| format!(", {key}={value}"));
-        let common =
-            [given("group", trial.config.get("group").clone()), given("require_partition_filter", json!(false))];
+        let inputs = literal(&json!(traits.inputs.as_deref().unwrap_or_default()));
+        let builder = Builder { model, inputs, since: json!(since.unwrap_or("")) };
         let mut scratch = Self {
             id: id.to_owned(),
-            label: file.name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(14).collect(),
-            folder: file.folders.iter().chain([declared.map_or(&file.name, |declared| &declared.name)]).collect(),
-            properties: layers.flat_map(Clone::clone).filter(is_copied).collect(),
-            common: common.into_iter().flatten().collect(),
+            label: model.name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(14).collect(),
+            inheritance: Inheritance::of(project, model.id, &traits.config),
+            backfills: model.fix.as_ref().is_some_and(|fix| fix.new_column.is_some()),
             nodes: Vec::new(),
-            skipped: impossible_checks(trial),
+            skipped: impossible_checks(&traits),
+            traits,
         };
-        let builder = Builder { trial, model, inputs: inputs.unwrap_or(json!([])), since: json!(since.unwrap_or("")) };
         builder.add_version(&mut scratch, Version::Original, &model.source.text);
         if let Some(text) = fixed {
             builder.add_version(&mut scratch, Version::Fixed, text);
@@ -145,42 +133,33 @@ impl Scratch {
     fn add_check(&mut self, version: Version, role: &str, call: String) {
         let tables = call.match_indices("ref('dbt_idem_").filter_map(|(at, _)| call[at..].split_inclusive(')').next());
         let tables = tables.collect::<Vec<_>>().join(", ");
-        let body = format!("{{% do [{tables}] %}}{{% if execute %}}{{{{ tojson({call}) }}}}{{% endif %}}");
+        let body = format!(
+            "{{% do [{tables}] %}}{{% if execute %}}{{% do dbt_idem_say('result', {call}) %}}{{% endif %}}select 1"
+        );
         self.add(version, &format!("check_{role}"), Kind::Check, body);
     }
 
     /// Each file, from the folder of scratch models.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
-        let file = |node: &Node| {
+        let files = |node: &Node| {
             let stages = [1, 2].into_iter().filter(|stage| node.runs_in(*stage));
-            let tags: Vec<String> = stages.map(|stage| node.version.tag(stage)).chain([self.id.clone()]).collect();
-            let (folder, materialized) = match node.kind {
-                Kind::Copy => (self.folder.clone(), "incremental"),
-                Kind::Table => ("dbt_idem".into(), "table"),
-                Kind::Check => ("dbt_idem".into(), "dbt_idem_check"),
-            };
-            // The last call of `config` wins.
-            let config = format!(
-                "{{{{ config(materialized='{materialized}', alias='{}', tags={}, enabled=true, full_refresh=false, \
-                 contract={{'enforced': false}}, persist_docs={{'relation': false, 'columns': false}}{}) }}}}",
-                node.name,
-                json!(tags),
-                self.common
-            );
-            (folder.join(format!("{}.sql", node.name)), format!("{}\n{config}\n", node.body))
+            let mut tags: Vec<String> = stages.map(|stage| node.version.tag(stage)).chain([self.id.clone()]).collect();
+            let backfills = self.backfills && node.name == self.name(Version::Fixed, "takeover");
+            tags.extend(backfills.then(|| "dbt_idem_backfills".to_owned()));
+            let config = |materialized: &str| json!({"materialized": materialized, "tags": tags});
+            match node.kind {
+                Kind::Copy | Kind::Snapshot => self.inheritance.copy(&node.name, &node.body, config("incremental")),
+                Kind::Table => self.inheritance.other(&node.name, &node.body, config("table")),
+                Kind::Check => self.inheritance.other(&node.name, &node.body, config("dbt_idem_check")),
+            }
         };
-        let copies = self.nodes.iter().filter(|node| node.kind == Kind::Copy);
-        let entries: Json = copies.map(|node| json!({"name": node.name, "config": self.properties})).collect();
-        let properties =
-            (self.folder.join(format!("{}.yml", self.id)), json!({"version": 2, "models": entries}).to_string());
-        self.nodes.iter().map(file).chain((!self.properties.is_empty()).then_some(properties)).collect()
+        self.nodes.iter().flat_map(files).collect()
     }
 }
 
 struct Builder<'b> {
-    trial: &'b Trial,
     model: &'b ModelReport,
-    inputs: Json,
+    inputs: String,
     since: Json,
 }
 
@@ -204,38 +183,34 @@ impl Builder<'_> {
     }
 
     fn add_version(&self, scratch: &mut Scratch, version: Version, text: &str) {
-        let (facts, original) = (&self.trial.facts, Version::Original);
+        let (traits, original) = (&scratch.traits, Version::Original);
         let can = |check: Check| scratch.skipped.iter().all(|(skipped, _)| *skipped != check);
         let (can_key, can_rerun, can_replay) = (can(Check::Key), can(Check::Rerun), can(Check::Replay));
         let [rerun, full, replay, empty, takeover] =
             ["rerun", "full", "replay", "empty", "takeover"].map(|role| scratch.reference(version, role));
         let [marks, held, before] = ["marks", "held", "full"].map(|role| scratch.reference(original, role));
-        let key = names(facts.key.iter().flat_map(|part| &part.columns));
-        let parts = json!(facts.key.iter().map(|part| &part.written).collect::<Vec<_>>());
-        let stamps = names(self.trial.stamps());
-        let watermarks = || facts.maxima().filter_map(|test| Some(&test.in_output.as_ref()?.0));
-        let minutes = self.trial.lateness().unwrap_or(0);
+        let [key, parts, stamps] = [&traits.key_columns, &traits.key, &traits.stamps].map(|names| json!(names));
+        let watermarks: Json = traits.marks.iter().map(|mark| &*mark.name).collect();
+        let minutes = traits.lateness.unwrap_or(0);
+        let (matches_nulls, keeps_stamps, is_single) =
+            (traits.matches_nulls, traits.keeps_stamps, traits.key.len() == 1);
 
-        scratch.add(version, "rerun", Kind::Copy, self.copy(text, "none"));
-        scratch.add(version, "full", Kind::Table, format!("select * from {{{{ {rerun} }}}}"));
-        let delays = match watermarks().next().filter(|_| version == original) {
-            Some(watermark) => format!("dbt_idem_delays({full}, {}, {minutes})", json!(&**watermark)),
-            None => "[]".to_owned(),
-        };
-        scratch.add_check(version, "full", format!("dict(rows=dbt_idem_count({full}), delays={delays})"));
+        // No node reads one that the second run builds, but for its own check, so one failure hides no other result.
+        scratch.add(version, "full", Kind::Snapshot, self.copy(text, "none"));
+        scratch.add_check(version, "full", format!("dbt_idem_full({full}, {watermarks}, {minutes})"));
         if can_key {
             let is_rekeyed = version == Version::Fixed && self.model.fix.as_ref().is_some_and(|fix| fix.is_rekeyed);
-            let new_key = format!("dbt_idem_key_of('{}')", scratch.name(version, "rerun"));
+            let new_key = format!("dbt_idem_key_of('{}')", scratch.name(version, "full"));
             let parts = if is_rekeyed { new_key } else { parts.to_string() };
-            scratch.add_check(version, "key", format!("dbt_idem_key({full}, {parts}, {})", facts.matches_nulls));
+            scratch.add_check(version, "key", format!("dbt_idem_key({full}, {parts}, {matches_nulls}, {stamps})"));
         }
         if can_rerun {
+            scratch.add(version, "rerun", Kind::Copy, self.seeded_copy(text, &full, "1 = 1"));
             // Stamps count here, unless the settings say that new ones do no harm.
-            let ignored = if facts.stamps.is_empty() { stamps.clone() } else { json!([]) };
+            let ignored = if keeps_stamps { json!([]) } else { stamps.clone() };
             scratch.add_check(version, "rerun", format!("dbt_idem_difference({rerun}, {full}, {key}, {ignored})"));
             scratch.add(version, "empty", Kind::Copy, self.seeded_copy(text, &full, "1 = 0"));
-            let undated = names(watermarks());
-            let call = format!("dbt_idem_difference({empty}, {full}, {key}, {stamps}, {undated}, 'missing')");
+            let call = format!("dbt_idem_difference({empty}, {full}, {key}, {stamps}, {watermarks}, 'missing')");
             scratch.add_check(version, "empty", call);
         }
         if can_replay {
@@ -247,7 +222,7 @@ impl Builder<'_> {
             let copy = self.copy(text, &format!("{held} if dbt_idem_stage() < 2 else none"));
             scratch.add(version, "replay", Kind::Copy, copy);
             // A late row with no key cannot be told from one that is loaded, so no fix reads it again.
-            let keyless = if facts.key.len() == 1 { key.clone() } else { json!([]) };
+            let keyless = if is_single { key.clone() } else { json!([]) };
             let call = format!("dbt_idem_replay({replay}, {full}, {held}, {marks}, {key}, {stamps}, {keyless})");
             scratch.add_check(version, "replay", call);
         }
@@ -264,50 +239,19 @@ impl Builder<'_> {
     }
 }
 
-fn names<'n>(names: impl IntoIterator<Item = &'n Name>) -> Json {
-    names.into_iter().map(|name| &**name).collect()
-}
-
-/// The arguments of the `ref()` or `source()` that gives an input. `calls` have them in the model's own letter case.
-fn describe_input(project: &Project, input: &InputColumn, calls: &[String]) -> Json {
-    let written = |kind: &str, name: &Name| {
-        let mut names = calls.iter().filter_map(|label| label.strip_prefix(kind));
-        names.find(|written| Name::new(written) == *name).unwrap_or(name).to_owned()
-    };
-    let (source, name, options) = match &input.relation {
-        Relation::Source(name) => {
-            let written = written("source:", name);
-            let (source, table) = written.split_once('.').unwrap_or_default();
-            (source.to_owned(), table.to_owned(), json!({}))
-        }
-        Relation::Ref(name) => match project.properties.of_model(name).ok().flatten() {
-            Some(declared) if let Some((version, _)) = &declared.version => {
-                (String::new(), declared.name.clone(), json!({"version": version}))
-            }
-            _ => (String::new(), written("ref:", name), json!({})),
-        },
-        Relation::This | Relation::Other(_) => Default::default(),
-    };
-    json!({"source": source, "name": name, "options": options, "column": input.column})
-}
-
-fn impossible_checks(trial: &Trial) -> Vec<(Check, String)> {
-    let facts = &trial.facts;
-    let key = match () {
-        () if facts.key.is_empty() => Some("it has no unique_key".to_owned()),
-        () if !facts.strategy.uses_key() => Some(format!("the strategy `{}` ignores the key", facts.strategy.name())),
-        () if facts.replaces_groups && facts.grain.is_contradicted() => {
+fn impossible_checks(traits: &Traits) -> Vec<(Check, String)> {
+    let key = match &traits.strategy {
+        _ if traits.key.is_empty() => Some("it has no unique_key".to_owned()),
+        strategy if !strategy.uses_key() => Some(format!("the strategy `{}` ignores the key", strategy.name())),
+        Strategy::DeleteInsert if traits.grain == Grain::Groups => {
             Some("its key names groups of rows, which a run replaces whole".to_owned())
         }
-        () => {
-            let computed = facts.key.iter().find(|part| holes(&part.written).next().is_some());
-            computed.map(|part| format!("only a run knows its key, `{}`", readable(&part.written)))
-        }
+        _ => traits.computed_part().map(|part| format!("only a run knows its key, `{}`", readable(part))),
     };
-    let hook = facts.side_effect.as_ref().map(|fact| format!("it relies on a hook, and none runs: {}", fact.evidence));
-    let is_clocked = facts.maxima().any(|test| test.stores_clock);
-    let clock = is_clocked.then(|| "its watermark is the time of the run, which cannot be turned back".to_owned());
-    let replay = hook.clone().or(clock).or(trial.inputs.clone().err());
+    let hook = traits.hook.as_ref().map(|effect| format!("it relies on a hook, and none runs: {effect}"));
+    let clock =
+        traits.is_clocked.then(|| "its watermark is the time of the run, which cannot be turned back".to_owned());
+    let replay = hook.clone().or(clock).or(traits.inputs.clone().err());
     let of_runs = [Check::Rerun, Check::Empty, Check::Takeover].map(|check| (check, hook.clone()));
     let all = [(Check::Key, key), (Check::Replay, replay)].into_iter().chain(of_runs);
     all.filter_map(|(check, reason)| Some((check, reason?))).collect()

@@ -1,12 +1,10 @@
 //! Turns what the checks measured into verdicts.
 
-use super::dbt::Results;
+use super::advice;
 use super::nodes::{Scratch, Version};
-use crate::analysis::is_arrival_time;
-use crate::plan::Cause;
-use crate::project::Lookback;
+use crate::dbt::{Disclosure, Failure, Results};
 use crate::report::count;
-use crate::run::{ModelReport, Trial};
+use crate::run::ModelReport;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,33 +77,29 @@ impl Verified {
     }
 }
 
-/// What the macros in `transforms/verify/comparing.sql` print. Each gives some of it.
+/// What the macros in `transforms/verify/comparing.sql` say. Each gives some of it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Measured {
-    rows: usize,
-    delays: Vec<Delay>,
-    extra: usize,
+pub(super) struct Measured {
+    pub rows: usize,
+    pub delay: Option<advice::Delay>,
+    pub extra: usize,
     missing: usize,
-    nulls: usize,
+    pub nulls: usize,
+    pub differing: Vec<String>,
     dropped: usize,
     columns: Vec<String>,
-    samples: Vec<Vec<serde_json::Value>>,
+    samples: Vec<Vec<Option<String>>>,
     has_cut: bool,
     late: usize,
-    is_time: bool,
-}
-
-#[derive(Deserialize)]
-struct Delay {
-    column: String,
-    minutes: i64,
-    beyond: usize,
+    pub is_time: bool,
 }
 
 struct Judge<'j> {
     scratch: &'j Scratch,
-    results: &'j Results,
+    /// Of the first run and of the second.
+    results: &'j [Results; 2],
+    disclosure: &'j Disclosure,
 }
 
 fn outcome(check: Check, verdict: Verdict, detail: impl Into<Option<String>>) -> Outcome {
@@ -116,7 +110,11 @@ fn checks_of(version: Version) -> impl Iterator<Item = Check> {
     Check::ALL.into_iter().filter(move |check| version == Version::Fixed || !check.is_of_fix())
 }
 
-pub fn judge((model, scratch): (&ModelReport, &Result<Scratch, String>), results: &Results) -> Verified {
+pub fn judge(
+    (model, scratch): (&ModelReport, &Result<Scratch, String>),
+    results: &[Results; 2],
+    disclosure: &Disclosure,
+) -> Verified {
     let skip_all = |reason: &str| {
         checks_of(Version::Original).map(|check| outcome(check, Verdict::Skipped, reason.to_owned())).collect()
     };
@@ -130,10 +128,13 @@ pub fn judge((model, scratch): (&ModelReport, &Result<Scratch, String>), results
         stamps: Vec::new(),
         advice: Vec::new(),
     };
-    let (judge, trial) = match (scratch, &model.trial) {
-        (Ok(scratch), Some(trial)) => (Judge { scratch, results }, trial),
-        (scratch, _) => return Verified { checks: skip_all(scratch.as_ref().err().map_or("", |r| r)), ..verified },
+    let judge = match scratch {
+        Ok(scratch) => Judge { scratch, results, disclosure },
+        Err(reason) => return Verified { checks: skip_all(reason), ..verified },
     };
+    if let Some(reason) = judge.refusal() {
+        return Verified { checks: skip_all(reason), ..verified };
+    }
     let full = match judge.full_refresh(Version::Original) {
         Ok(full) => full,
         Err(error) => return Verified { checks: skip_all("it does not build"), error: Some(error), ..verified },
@@ -144,25 +145,40 @@ pub fn judge((model, scratch): (&ModelReport, &Result<Scratch, String>), results
     }
     verified.checks = judge.outcomes(Version::Original);
     verified.fixed = judge.scratch.has(Version::Fixed).then(|| judge.outcomes(Version::Fixed));
-    verified.stamps = trial.stamps().iter().map(ToString::to_string).collect();
-    verified.advice = judge.releases(model, trial, full.rows).into_iter().chain(lateness(&full, trial)).collect();
+    let traits = &judge.scratch.traits;
+    verified.stamps = traits.stamps.clone();
+    let [key, replay] = ["key", "replay"].map(|role| judge.measured(Version::Original, role).ok());
+    let is_time = replay.map_or(full.is_time, |replay| replay.is_time);
+    verified.advice = advice::releases(model, traits, full.rows, key.as_ref(), is_time);
+    verified.advice.extend(advice::lateness(&full, traits));
     verified
 }
 
 impl Judge<'_> {
-    fn error(&self, version: Version, role: &str, stage: u8) -> Option<String> {
-        self.results.get(&(self.scratch.name(version, role), stage))?.clone().err()
+    /// Why the guard stopped one of the model's nodes.
+    fn refusal(&self) -> Option<&str> {
+        let failures = |name| self.results.iter().filter_map(move |results| results.failures.get(name));
+        self.scratch.nodes.iter().flat_map(|node| failures(&node.name)).find_map(|failure| match failure {
+            Failure::Refused(reason) => Some(&**reason),
+            Failure::Error(_) => None,
+        })
+    }
+
+    fn error(&self, version: Version, role: &str, stage: usize) -> Option<String> {
+        let (Failure::Error(cause) | Failure::Refused(cause)) =
+            self.results[stage - 1].failures.get(&self.scratch.name(version, role))?;
+        Some(cause.clone())
     }
 
     fn measured(&self, version: Version, role: &str) -> Result<Measured, String> {
-        let result = self.results.get(&(self.scratch.name(version, &format!("check_{role}")), 2));
-        let printed = result.cloned().unwrap_or_else(|| Err("dbt did not run the comparison".to_owned()))?;
-        serde_json::from_str(&printed).map_err(|error| format!("the comparison's result is unreadable: {error}"))
+        let role = format!("check_{role}");
+        let failed = || self.error(version, &role, 2).unwrap_or_else(|| "dbt did not run the comparison".to_owned());
+        let said = self.results[1].said(&self.scratch.name(version, &role), "result").next().ok_or_else(failed)?;
+        Measured::deserialize(said).map_err(|_| "the comparison's result is unreadable".to_owned())
     }
 
     fn full_refresh(&self, version: Version) -> Result<Measured, String> {
-        let error = self.error(version, "rerun", 1).or_else(|| self.error(version, "full", 1));
-        error.map_or_else(|| self.measured(version, "full"), Err)
+        self.error(version, "full", 1).map_or_else(|| self.measured(version, "full"), Err)
     }
 
     fn outcomes(&self, version: Version) -> Vec<Outcome> {
@@ -204,39 +220,11 @@ impl Judge<'_> {
             };
             return Ok(outcome(check, Verdict::Passed, remark));
         };
-        let key = |values: &Vec<_>| measured.columns.iter().cloned().zip(values.iter().cloned()).collect();
+        let shown =
+            |value: &Option<String>| value.as_deref().map(|text| self.disclosure.without_environment(text)).into();
+        let key = |values: &Vec<_>| measured.columns.iter().cloned().zip(values.iter().map(shown)).collect();
         let keys = measured.samples.iter().map(key).filter(|key: &serde_json::Map<_, _>| !key.is_empty()).collect();
         Ok(Outcome { keys, ..outcome(check, Verdict::Failed, harm) })
-    }
-
-    /// What to write down so that a fix which rests on an unknown fact becomes safe, where the data bears the fact out.
-    fn releases(&self, model: &ModelReport, trial: &Trial, rows: usize) -> Vec<String> {
-        let holds = model.findings.iter().filter_map(|finding| finding.hold.as_ref().filter(|hold| hold.is_doubt));
-        let mut causes: Vec<Cause> = holds.map(|hold| hold.cause).collect();
-        causes.sort();
-        causes.dedup();
-        let [key, replay] = ["key", "replay"].map(|role| self.measured(Version::Original, role).ok());
-        let (parts, rows) = (model.unique_key.join("`, `"), count(rows, "row"));
-        let is_single = model.unique_key.len() == 1;
-        let release = |cause: Cause| match (cause, &key, &replay) {
-            (Cause::NotGrain, Some(key), _) if key.extra == 0 && (is_single || key.nulls == 0) => Some(format!(
-                "`{parts}` is unique in {rows}; this releases the fix: {}",
-                if is_single { "data_tests: [unique]" } else { "meta: {dbt_idem: {key_is_grain: true}}" }
-            )),
-            (Cause::NullKey | Cause::Costly | Cause::NewColumn, Some(key), _)
-                if key.nulls == 0 && !trial.facts.matches_nulls =>
-            {
-                Some(format!("`{parts}` is never NULL in {rows}; this on each column says so: data_tests: [not_null]"))
-            }
-            (Cause::NotTime, _, Some(replay)) if replay.is_time => Some(
-                "the watermark is a time; this releases the fix: meta: {dbt_idem: {watermark_is_time: true}}"
-                    .to_owned(),
-            ),
-            _ => None,
-        };
-        let mut releases: Vec<String> = causes.into_iter().filter_map(release).collect();
-        releases.dedup();
-        releases
     }
 }
 
@@ -258,17 +246,4 @@ fn harm(check: Check, measured: &Measured) -> Option<String> {
     };
     let found: Vec<String> = phrases.into_iter().filter(|(number, ..)| *number > 0).map(phrase).collect();
     (!found.is_empty()).then(|| format!("{start} {}", found.join(" and ")))
-}
-
-/// How late rows really come, by a loader's timestamp, and the window that covers them.
-fn lateness(full: &Measured, trial: &Trial) -> Option<String> {
-    let Delay { column, minutes, beyond } = full.delays.iter().find(|delay| is_arrival_time(&delay.column))?;
-    let (size, unit) = if *minutes < 24 * 60 { (60, "hours") } else { (24 * 60, "days") };
-    let covering: Lookback = format!("{} {unit}", (*minutes).max(0) / size + 1).parse().ok()?;
-    let window = trial.lateness().and_then(|minutes| format!("{minutes} minutes").parse::<Lookback>().ok());
-    let beyond = window.map_or(String::new(), |window| format!(", and {beyond} of {} later than {window}", full.rows));
-    Some(format!(
-        "by `{column}`, all rows come less than {covering} late{beyond}; \
-         this covers them: meta: {{dbt_idem: {{lookback: '{covering}'}}}}"
-    ))
 }

@@ -5,73 +5,6 @@
     {{ return(env_var('DBT_IDEM_STAGE', '0') | int if execute else 0) }}
 {% endmacro %}
 
-{# Stands in for dbt's own. The one hook that runs is the fix's, which touches only the scratch table. #}
-{% macro run_hooks(hooks, inside_transaction=true) %}
-    {% for hook in hooks if inside_transaction %}
-        {% if modules.re.fullmatch('\\s*{{\\s*backfill_surrogate_key\\([^{}]*\\)\\s*}}\\s*', hook.get('sql')) %}
-            {% set sql = render(hook.get('sql')) | trim %}
-            {% if sql %}
-                {% call statement(auto_begin=true) %}{{ sql }}{% endcall %}
-            {% endif %}
-        {% endif %}
-    {% endfor %}
-{% endmacro %}
-
-{# A check builds nothing. What its body prints becomes its message in run_results.json. #}
-{% materialization dbt_idem_check, default %}
-    {% do store_raw_result('main', message=compiled_code | trim, code='OK', rows_affected=0) %}
-    {{ return({'relations': []}) }}
-{% endmaterialization %}
-
-{% macro dbt_idem_input(input) %}
-    {{ return(source(input.source, input.name) if input.source else ref(input.name, **input.options)) }}
-{% endmacro %}
-
-{% macro dbt_idem_since(column, since) %}
-    {{ return(column ~ ' >= ' ~ adapter.dispatch('dbt_idem_day')(since) if since else '1 = 1') }}
-{% endmacro %}
-
-{# An untyped literal takes the column's type, whether that is a date or any kind of timestamp. #}
-{% macro default__dbt_idem_day(day) %}'{{ day }}'{% endmacro %}
-{% macro trino__dbt_idem_day(day) %}date '{{ day }}'{% endmacro %}
-{% macro athena__dbt_idem_day(day) %}date '{{ day }}'{% endmacro %}
-
-{# Puts a filter round each input in a model's SQL. `held` is the table of watermark values to withhold. #}
-{% macro dbt_idem_restrict(sql, inputs, since, held=none) %}
-    {% if not execute or not (since or held) %}
-        {{ return(sql) }}
-    {% endif %}
-    {% set re = modules.re %}
-    {% set gap = '(?:\\s|--[^\\n]*(?:\\n|$)|/\\*(?:[^*]|\\*(?!/))*\\*/)*' %}
-    {% set clause = 'where|join|left|right|inner|full|cross|natural|asof|lateral|on|using|group|having|qualify|window|order|limit|union|except|intersect|minus' %}
-    {% set restricted = namespace(sql=sql) %}
-    {% for input in inputs %}
-        {% set relation = dbt_idem_input(input) %}
-        {% set condition -%}
-            {{ dbt_idem_since(input.column, since) }}
-            {%- if held %} and ({{ input.column }} is null or (
-                {{ input.column }} <= (select max(cut_at) from {{ held }})
-                and {{ input.column }} not in (select late_at from {{ held }} where late_at is not null)
-            ))
-            {%- endif %}
-        {%- endset %}
-        {% set pieces = re.split('(?<![\\w.])' ~ re.escape(relation | string) ~ '(?![\\w.])', restricted.sql) %}
-        {% if pieces | length == 1 and held %}
-            {{ exceptions.raise_compiler_error('dbt-idem: its SQL does not name ' ~ relation ~ ' in a way that can be filtered') }}
-        {% endif %}
-        {% set name = adapter.quote(relation.identifier) if relation.quote_policy.identifier else relation.identifier %}
-        {% set parts = [pieces[0]] %}
-        {% for rest in pieces[1:] %}
-            {% set is_bare = re.match(gap ~ '(?:$|[,);]|(?:' ~ clause ~ ')\\b)', rest, re.IGNORECASE) %}
-            {% set is_comment = '--' in pieces[loop.index0].split('\n')[-1] %}
-            {% set filtered = '(select * from ' ~ relation ~ ' where ' ~ condition ~ ')' ~ (' as ' ~ name if is_bare else '') %}
-            {% do parts.extend([relation | string if is_comment else filtered, rest]) %}
-        {% endfor %}
-        {% set restricted.sql = parts | join %}
-    {% endfor %}
-    {{ return(restricted.sql) }}
-{% endmacro %}
-
 {# The distinct values of the watermark, over all inputs. #}
 {% macro dbt_idem_values(inputs, since) %}
     select mark from (
@@ -82,10 +15,6 @@
     ) marks
     where mark is not null
     group by mark
-{% endmacro %}
-
-{% macro dbt_idem_is_time(column) %}
-    {{ return(modules.re.search('^(nullable\\()?(date|timestamp|smalldatetime)', column.data_type | lower) is not none) }}
 {% endmacro %}
 
 {#
@@ -127,7 +56,7 @@
             {% do dbt_idem_drop_table(node.database, node.schema, node.alias ~ suffix) %}
         {% endfor %}
     {% endfor %}
-    {% do log('dbt-idem is done with the tables', info=true) %}
+    {% do dbt_idem_say('done', true) %}
     {% for made in schemas if adapter.check_schema_exists(made.database, made.schema) %}
         {% set schema = api.Relation.create(database=made.database, schema=made.schema) %}
         {% if not adapter.dispatch('dbt_idem_names_in')(schema) %}
@@ -148,7 +77,7 @@
         {% call statement('begin') %}select 1{% endcall %}
         {% do adapter.drop_relation(relation) %}
         {% do adapter.commit() %}
-        {% do log('dbt-idem dropped ' ~ relation, info=true) %}
+        {% do dbt_idem_say('dropped', relation | string) %}
     {% endif %}
 {% endmacro %}
 
@@ -163,7 +92,7 @@
             {% set schema = api.Relation.create(database=node.database, schema=node.schema) %}
             {% for name in adapter.dispatch('dbt_idem_names_in')(schema) | unique if modules.re.search(pattern, name | lower) and name | lower not in real %}
                 {% if dry_run %}
-                    {% do log('dbt-idem dropped ' ~ schema.incorporate(path={'identifier': name}), info=true) %}
+                    {% do dbt_idem_say('dropped', schema.incorporate(path={'identifier': name}) | string) %}
                 {% else %}
                     {% do dbt_idem_drop_table(node.database, node.schema, name) %}
                 {% endif %}

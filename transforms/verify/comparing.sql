@@ -1,34 +1,9 @@
 {# The checks of `dbt-idem verify`. Each compares inside the warehouse, and prints a few counts and keys as JSON. #}
 
-{# A column in a form that can be grouped by. Sums of floats depend on their order, so six decimal places count. #}
-{% macro dbt_idem_comparable(column) %}
-    {% set name, kind = adapter.quote(column.name), column.data_type | lower %}
-    {% if modules.re.search('json|xml|array|struct|record|map|row\\(|geog|geom|point|polygon|variant|object|super|user-defined', kind) %}
-        {{ return(adapter.dispatch('dbt_idem_as_text')(name)) }}
-    {% endif %}
-    {% set is_float = modules.re.fullmatch('float\\d*|double( precision)?|real', kind) %}
-    {# The offset keeps round numbers away from the edge between two steps. #}
-    {{ return('floor(' ~ name ~ ' * 1000000 + 0.4321)' if is_float else name) }}
-{% endmacro %}
-
-{% macro default__dbt_idem_as_text(name) %}cast({{ name }} as {{ dbt.type_string() }}){% endmacro %}
-{% macro bigquery__dbt_idem_as_text(name) %}to_json_string({{ name }}){% endmacro %}
-{% macro redshift__dbt_idem_as_text(name) %}json_serialize({{ name }}){% endmacro %}
-{% macro trino__dbt_idem_as_text(name) %}json_format(cast({{ name }} as json)){% endmacro %}
-{% macro athena__dbt_idem_as_text(name) %}{{ trino__dbt_idem_as_text(name) }}{% endmacro %}
-
-{% macro dbt_idem_number(sql) %}
-    {{ return((run_query(sql).rows[0][0] or 0) | int) }}
-{% endmacro %}
-
-{% macro dbt_idem_count(relation) %}
-    {{ return(dbt_idem_number('select count(*) from ' ~ relation)) }}
-{% endmacro %}
-
 {# Sums the surplus and the lack of a query whose rows are `shown` columns and a signed count `n`, and samples it. #}
-{% macro dbt_idem_tally(sql, shown, labels) %}
+{% macro dbt_idem_tally(sql, shown, labels, ctes='') %}
     {% set rows = run_query(
-        'select * from (select n, sum(case when n > 0 then n else 0 end) over () as surplus, '
+        ctes ~ ' select * from (select n, sum(case when n > 0 then n else 0 end) over () as surplus, '
         ~ 'sum(case when n < 0 then -n else 0 end) over () as lack, '
         ~ 'row_number() over (order by ' ~ shown | join(', ') ~ ', n) as place, ' ~ shown | join(', ')
         ~ ' from (' ~ sql ~ ') differing) tallied where place <= 8 order by place'
@@ -36,7 +11,7 @@
     {% set samples = [] %}
     {% for row in rows %}
         {% set values = [] %}
-        {% for value in row.values()[4:] %}
+        {% for value in (row.values() | list)[4:] %}
             {% do values.append(none if value is none else value | string) %}
         {% endfor %}
         {% do samples.append(values) if values not in samples %}
@@ -45,44 +20,40 @@
         'extra': rows[0][1] | int if rows else 0,
         'missing': rows[0][2] | int if rows else 0,
         'columns': labels,
-        'samples': samples[:3],
+        'samples': samples[:3] if labels else [],
     }) }}
 {% endmacro %}
 
 {#
     The rows that `actual` has more and fewer of than `expected`, in the columns of `expected` but for `ignored`.
-    A missing row is excused if one of the columns `excused` is NULL in it. `only` is 'extra' or 'missing'.
+    Only the columns of `key` are sampled. A missing row is excused if one of the columns `excused` is NULL in it.
+    `only` is 'extra' or 'missing'.
 #}
 {% macro dbt_idem_difference(actual, expected, key, ignored=[], excused=[], only=none) %}
-    {% set values, names, labels, shown, null_tests = [], [], [], [], [] %}
-    {% for column in adapter.get_columns_in_relation(expected) if column.name | lower not in ignored %}
-        {% set name = 'c' ~ loop.index %}
-        {% do values.append(dbt_idem_comparable(column) ~ ' as ' ~ name) %}
-        {% do names.append(name) %}
-        {% do null_tests.append(' and ' ~ name ~ ' is not null') if column.name | lower in excused %}
-        {% if column.name | lower in key or not key and loop.index <= 3 %}
-            {% do shown.append(name) %}
-            {% do labels.append(column.name) %}
-        {% endif %}
-    {% endfor %}
+    {% set columns = dbt_idem_without(adapter.get_columns_in_relation(expected), ignored) %}
+    {% set shown = dbt_idem_named(columns, key) %}
+    {% set excuse = dbt_idem_quoted(dbt_idem_named(columns, excused)) %}
+    {% set is_excused = 'case when ' ~ (dbt_idem_has_null(excuse) if excuse else '1 = 0') ~ ' then 1 else 0 end' %}
+    {% set ctes = dbt_idem_fates({
+        'sides': dbt_idem_sides(columns, actual, expected),
+        'compared': columns,
+        'carried': [is_excused] + dbt_idem_comparables(shown),
+    }) %}
+    {% set names = dbt_idem_numbered('c', [is_excused] + shown)[1:] or ['is_live'] %}
     {% set sql %}
-        select {{ names | join(', ') }}, sum(side) as n
-        from (
-            select {{ values | join(', ') }}, 1 as side from {{ actual }}
-            union all
-            select {{ values | join(', ') }}, -1 as side from {{ expected }}
-        ) sides
-        group by {{ names | join(', ') }}
-        having {{ 'sum(side) > 0' if only != 'missing' else '1 = 0' }}
-            or ({{ 'sum(side) < 0' if only != 'extra' else '1 = 0' }}{{ null_tests | join }})
+        select {{ names | join(', ') }}, sum(2 * is_live - 1) as n
+        from dbt_idem_fates
+        where fate <> 'same' and ({{ 'is_live = 1' if only != 'missing' else '1 = 0' }}
+            or {{ 'is_live = 0 and c1 = 0' if only != 'extra' else '1 = 0' }})
+        group by {{ (names + ['is_live']) | unique | join(', ') }}
     {% endset %}
-    {{ return(dbt_idem_tally(sql, shown or names[:1], labels)) }}
+    {{ return(dbt_idem_tally(sql, names, shown | map(attribute='name') | list, 'with ' ~ ctes)) }}
 {% endmacro %}
 
 {% macro dbt_idem_has_null(parts) %}({{ parts | join(' is null or ') }} is null){% endmacro %}
 
-{# `extra` counts the surplus rows of keys, and `nulls` the rows with a NULL in the key. #}
-{% macro dbt_idem_key(table, parts, matches_nulls) %}
+{# `extra` counts the surplus rows of keys, `nulls` the rows with a NULL in the key, and rows of one key differ in `differing`. #}
+{% macro dbt_idem_key(table, parts, matches_nulls, ignored) %}
     {% set names, values = [], [] %}
     {% for part in parts %}
         {% do names.append('c' ~ loop.index) %}
@@ -97,7 +68,9 @@
         having count(*) > 1 or {{ is_null }}
     {% endset %}
     {% set tally = dbt_idem_tally(sql, names, parts) %}
-    {{ return(dict(tally, missing=0, nulls=tally.missing)) }}
+    {% set columns = dbt_idem_without(adapter.get_columns_in_relation(table), ignored) %}
+    {% set differing = dbt_idem_flagged(columns, run_query(dbt_idem_differences(table, parts, columns)).rows[0]) if tally.extra else [] %}
+    {{ return(dict(tally, missing=0, nulls=tally.missing, differing=differing)) }}
 {% endmacro %}
 
 {# The key that a fixed model has, as dbt resolved it. #}
@@ -148,22 +121,19 @@
     {{ return(dict(dbt_idem_difference(taken, fixed, key, ignored, only='missing'), extra=[added, 0] | max)) }}
 {% endmacro %}
 
-{# How long after its watermark a row was stored, by each column that may be a loader's timestamp. #}
-{% macro dbt_idem_delays(table, watermark, minutes) %}
+{# What a full refresh shows by itself. #}
+{% macro dbt_idem_full(table, watermarks, minutes) %}
     {% set columns = adapter.get_columns_in_relation(table) %}
-    {% set times, delays = [], [] %}
-    {% for column in columns if dbt_idem_is_time(column) %}
-        {% do times.append(column.name) %}
+    {% set times = [] %}
+    {% for column in dbt_idem_named(columns, watermarks) if dbt_idem_is_time(column) %}
+        {% do times.append(column) %}
     {% endfor %}
-    {% for mark in times if mark | lower == watermark %}
-        {% for name in times if name != mark and modules.re.search('^_|load|ingest', name | lower) %}
-            {% set delay = dbt.datediff(adapter.quote(mark), adapter.quote(name), 'minute') %}
-            {% set row = run_query(
-                'select max(delay), sum(case when delay >= ' ~ minutes ~ ' then 1 else 0 end) '
-                ~ 'from (select ' ~ delay ~ ' as delay from ' ~ table ~ ') delays'
-            ).rows[0] %}
-            {% do delays.append({'column': name, 'minutes': row[0] | int, 'beyond': row[1] | int}) if row[0] is not none %}
-        {% endfor %}
-    {% endfor %}
-    {{ return(delays) }}
+    {% set found = {'rows': dbt_idem_count(table), 'is_time': times | length > 0 and times | length == watermarks | length} %}
+    {% set arrival = dbt_idem_arrival(columns, times[0].name) if times else none %}
+    {% if arrival %}
+        {% set steps = [minutes] %}
+        {% set row = run_query(dbt_idem_lateness(table, adapter.quote(times[0].name), adapter.quote(arrival), steps)).rows[0] %}
+        {% do found.update({'delay': {'column': arrival, 'minutes': (row[0] or 0) | int, 'beyond': (row[2] or 0) | int}}) %}
+    {% endif %}
+    {{ return(found) }}
 {% endmacro %}

@@ -1,13 +1,13 @@
 //! Runs the user's dbt on the temporary project, and passes Ctrl-C on to it.
 
-use super::manifest::Manifest;
+use super::{Disclosure, Manifest};
 use crate::error::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use std::cell::{Cell, RefCell};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
@@ -20,10 +20,39 @@ pub struct Invocation {
     pub profiles_dir: Option<PathBuf>,
     pub vars: Option<String>,
     pub threads: Option<u16>,
+    /// It shows no progress.
+    pub is_quiet: bool,
 }
 
-/// What each node printed, or why it failed, by its name and stage. A node that dbt skipped has no entry.
-pub type Results = FxHashMap<(String, u8), std::result::Result<String, String>>;
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The guard stopped it, for this reason.
+    Refused(String),
+    Error(String),
+}
+
+/// What a run's nodes said, and why they failed, by their names. A node that dbt skipped is in neither.
+#[derive(Default)]
+pub struct Results {
+    said: FxHashMap<String, Vec<(String, Json)>>,
+    pub failures: FxHashMap<String, Failure>,
+}
+
+impl Results {
+    /// What a node gave to `dbt_idem_say` under this kind, in order.
+    pub fn said<'r>(&'r self, node: &str, kind: &'r str) -> impl Iterator<Item = &'r Json> + use<'r> {
+        self.said.get(node).into_iter().flatten().filter(move |(of, _)| of == kind).map(|(_, value)| value)
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.said.extend(other.said);
+        self.failures.extend(other.failures);
+    }
+
+    fn of_any_node<'r>(&'r self, kind: &'r str) -> impl Iterator<Item = &'r Json> {
+        self.said.keys().flat_map(move |node| self.said(node, kind))
+    }
+}
 
 /// Settings in the environment that would change what a run builds, or hide what it says.
 const OVERRIDDEN: [&str; 10] = [
@@ -38,10 +67,9 @@ const OVERRIDDEN: [&str; 10] = [
     "RESOURCE_TYPES",
     "EXCLUDE_RESOURCE_TYPES",
 ];
-/// What the macros in `transforms/verify/building.sql` and `create_schema.sql` log.
-const CREATES: &str = "dbt-idem creates ";
-const DROPPED: &str = "dbt-idem dropped ";
-const TABLES_GONE: &str = "dbt-idem is done with the tables";
+/// How `transforms/dbt/guard.sql` starts a line of the log, and an error.
+const SAYS: &str = "dbt-idem {";
+const REFUSES: &str = "dbt-idem refuses: ";
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 /// The process group of the dbt that an interruption should stop, or zero.
@@ -52,7 +80,8 @@ pub struct Dbt<'d> {
     /// The user's project. dbt starts there, so that it finds the profile and the paths in it.
     home: PathBuf,
     project: PathBuf,
-    is_quiet: bool,
+    pub disclosure: Disclosure,
+    is_dbt_2: Cell<bool>,
     has_built: Cell<bool>,
     created_schemas: RefCell<Vec<Json>>,
 }
@@ -62,8 +91,7 @@ pub struct Dbt<'d> {
 struct Said {
     is_success: bool,
     errors: Vec<String>,
-    dropped: Vec<String>,
-    are_tables_gone: bool,
+    results: Results,
 }
 
 /// From now on Ctrl-C stops dbt, and leaves this process to clean up.
@@ -76,9 +104,10 @@ pub fn catch_interruptions() -> Result<()> {
 }
 
 impl<'d> Dbt<'d> {
-    pub fn new(invocation: &'d Invocation, home: &Path, project: &Path, is_quiet: bool) -> Self {
-        let (has_built, created_schemas) = Default::default();
-        Self { invocation, home: home.to_owned(), project: project.to_owned(), is_quiet, has_built, created_schemas }
+    pub(super) fn new(invocation: &'d Invocation, home: &Path, project: &Path, disclosure: Disclosure) -> Self {
+        let (is_dbt_2, has_built, created_schemas) = Default::default();
+        let (home, project) = (home.to_owned(), project.to_owned());
+        Self { invocation, home, project, disclosure, is_dbt_2, has_built, created_schemas }
     }
 
     /// Those that did not exist before, each with its `database` and its `schema`.
@@ -92,28 +121,44 @@ impl<'d> Dbt<'d> {
 
     pub fn parse(&self) -> Result<Manifest> {
         let said = self.call(self.command("parse"), "Parsing the project", 0, true)?;
-        said.is_success.then(|| self.artifact("manifest.json")).ok_or_else(|| said.error("parse the project"))?
+        if !said.is_success {
+            return Err(said.error("parse the project"));
+        }
+        let manifest: Manifest = self.artifact("manifest.json")?;
+        manifest.require_no_hooks().map(|()| manifest)
     }
 
-    pub fn run(&self, stage: u8, select: &[String], exclude: &[String], nodes: usize, all: &mut Results) -> Result<()> {
+    /// Runs the nodes that have one of the tags, but none of `idle`. `stage` is what `dbt_idem_stage()` gives.
+    pub fn run(
+        &self,
+        doing: &'static str,
+        stage: u8,
+        tags: &[String],
+        idle: &[String],
+        nodes: usize,
+    ) -> Result<Results> {
         let mut command = self.command("run");
-        command.env("DBT_IDEM_STAGE", stage.to_string()).args(["--no-fail-fast", "--select"]).args(select);
-        command.args(exclude.iter().flat_map(|selector| ["--exclude", selector]));
+        command.env("DBT_IDEM_STAGE", stage.to_string()).args(["--no-fail-fast", "--select"]);
+        command.args(tags.iter().map(|tag| format!("tag:{tag}")));
+        command.args(idle.iter().flat_map(|tag| ["--exclude".to_owned(), format!("tag:{tag}")]));
         command.args(self.invocation.threads.iter().flat_map(|threads| ["--threads".to_owned(), threads.to_string()]));
         _ = std::fs::remove_file(self.project.join("target/run_results.json"));
-        let doing = if stage == 1 { "Building scratch tables" } else { "Running again and comparing" };
-        let said = self.call(command, doing, nodes, true)?;
+        let mut said = self.call(command, doing, nodes, true)?;
         let written: Json = self.artifact("run_results.json").map_err(|_| said.error("run"))?;
-        for result in crate::project::yaml::list(&written["results"]) {
-            let text = |key: &str| result[key].as_str().unwrap_or_default();
-            let name = text("unique_id").rsplit('.').next().unwrap_or_default().to_owned();
-            match text("status") {
-                "success" => all.insert((name, stage), Ok(text("message").to_owned())),
-                "error" => all.insert((name, stage), Err(cause(text("message")))),
-                _ => None,
-            };
+        let results = crate::project::yaml::list(&written["results"]);
+        if results.is_empty() && !said.is_success {
+            return Err(said.error("run"));
         }
-        Ok(())
+        for result in results.iter().filter(|result| result["status"] == "error") {
+            let text = |key: &str| result[key].as_str().unwrap_or_default();
+            let failure = match text("message").split_once(REFUSES) {
+                Some((_, reason)) => Failure::Refused(reason.lines().next().unwrap_or_default().trim().to_owned()),
+                None if text("message").is_empty() => Failure::Error(said.cause().to_owned()),
+                None => Failure::Error(self.disclosure.cause(text("message"))),
+            };
+            said.results.failures.insert(text("unique_id").rsplit('.').next().unwrap_or_default().to_owned(), failure);
+        }
+        Ok(said.results)
     }
 
     /// Runs an operation to its end, even after Ctrl-C, and gives the tables that it dropped.
@@ -127,7 +172,11 @@ impl<'d> Dbt<'d> {
             false,
         )?;
         // A schema that the warehouse will not drop is no failure: something else may be in it by now.
-        if said.is_success || said.are_tables_gone { Ok(said.dropped) } else { Err(said.error("drop them")) }
+        if !said.is_success && said.results.of_any_node("done").next().is_none() {
+            return Err(said.error("drop them"));
+        }
+        let dropped = said.results.of_any_node("dropped").filter_map(Json::as_str);
+        Ok(dropped.map(|table| self.disclosure.without_environment(table)).collect())
     }
 
     fn artifact<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
@@ -136,7 +185,7 @@ impl<'d> Dbt<'d> {
                 .with_help("--dbt must run dbt Core 1.5 or later, where it can see this machine's temporary folder")
         };
         let bytes = std::fs::read(self.project.join("target").join(name)).map_err(|error| failed(error.to_string()))?;
-        serde_json::from_slice(&bytes).map_err(|error| failed(error.to_string()))
+        serde_json::from_slice(&bytes).map_err(|error| failed(self.disclosure.cause(&error.to_string())))
     }
 
     fn command(&self, verb: &str) -> Command {
@@ -144,12 +193,19 @@ impl<'d> Dbt<'d> {
         let mut words = if Path::new(line).is_file() { vec![&**line] } else { line.split_whitespace().collect() };
         let program = Path::new(if words.is_empty() { "" } else { words.remove(0) });
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let mut command =
-            Command::new(if program.components().count() > 1 { absolute(program) } else { program.into() });
+        let program = if program.components().count() > 1 { absolute(program) } else { program.into() };
+        // As a shell would run a wrapper that has no `#!` line.
+        let is_bare_script = cfg!(unix) && program.is_absolute() && is_bare_script(&program);
+        let mut command = Command::new(if is_bare_script { Path::new("sh") } else { &program });
+        command.args(is_bare_script.then_some(&program));
         command.args(words).args([verb, "--target", target, "--log-format", "json", "--write-json"]);
         command.arg("--project-dir").arg(&self.project).current_dir(&self.home);
         command.arg("--target-path").arg(self.project.join("target")).arg("--log-path").arg(self.project.join("logs"));
-        command.args(["--log-level", "info", "--log-level-file", "none", "--no-send-anonymous-usage-stats"]);
+        command.args(["--log-level", "info", "--no-send-anonymous-usage-stats"]);
+        // The log holds SQL and errors whole. dbt 1 and 2 spell "none" differently, and the first call shows which it is.
+        if verb != "parse" {
+            command.args(["--log-level-file", if self.is_dbt_2.get() { "off" } else { "none" }]);
+        }
         command.args(profile.iter().flat_map(|profile| ["--profile", profile]));
         command.args(vars.iter().flat_map(|vars| ["--vars", vars]));
         if let Some(folder) = profiles_dir {
@@ -191,18 +247,22 @@ impl<'d> Dbt<'d> {
                 continue;
             };
             let info = |key: &str| event["info"][key].as_str().unwrap_or_default();
+            let told = || serde_json::from_str::<Json>(&info("msg")[SAYS.len() - 1..]).unwrap_or_default();
             match info("name") {
+                "MainReportVersion" => self.is_dbt_2.set(!info("msg").contains("=1.")),
                 "LogStartLine" => self.has_built.set(true),
-                _ if let Some(schema) = info("msg").strip_prefix(CREATES) => {
-                    self.created_schemas.borrow_mut().extend(serde_json::from_str::<Json>(schema))
-                }
                 "LogModelResult" | "SkippingDetails" => progress.inc(1),
-                _ if info("level") == "error" => said.errors.push(cause(info("msg"))),
-                _ if info("msg") == TABLES_GONE => said.are_tables_gone = true,
-                _ => said.dropped.extend(info("msg").strip_prefix(DROPPED).map(str::to_owned)),
+                _ if info("level") == "error" => said.errors.push(self.disclosure.cause(info("msg"))),
+                _ if info("msg").starts_with(SAYS) => {
+                    let mut told = told();
+                    let [node, kind] = ["node", "kind"].map(|key| crate::project::yaml::text(&told[key]));
+                    said.results.said.entry(node).or_default().push((kind, told["value"].take()));
+                }
+                _ => {}
             }
         }
-        said.errors.extend(last_plain);
+        self.created_schemas.borrow_mut().extend(said.results.of_any_node("schema").cloned());
+        said.errors.extend(last_plain.map(|line| self.disclosure.cause(&line)));
         said.is_success = child.wait().is_ok_and(|status| status.success());
         STOPPABLE.store(0, SeqCst);
         progress.finish_and_clear();
@@ -211,7 +271,7 @@ impl<'d> Dbt<'d> {
 
     /// A bar on a terminal, and a line in a log.
     fn progress(&self, doing: &'static str, nodes: usize) -> ProgressBar {
-        if self.is_quiet {
+        if self.invocation.is_quiet {
             return ProgressBar::hidden();
         }
         let template = if nodes == 0 { "{spinner} {msg}" } else { "{spinner} {msg} {bar:30} {pos}/{len} {elapsed}" };
@@ -225,6 +285,12 @@ impl<'d> Dbt<'d> {
     }
 }
 
+fn is_bare_script(program: &Path) -> bool {
+    let mut start = [0; 64];
+    let length = std::fs::File::open(program).and_then(|mut file| file.read(&mut start)).unwrap_or(0);
+    length > 0 && !start.starts_with(b"#!") && !start[..length].contains(&0)
+}
+
 /// Interrupts a process group, so that dbt cancels its queries. On Windows the console does that.
 fn stop(group: u32) {
     if cfg!(unix) && group != 0 {
@@ -233,43 +299,17 @@ fn stop(group: u32) {
 }
 
 impl Said {
+    fn cause(&self) -> &str {
+        self.errors.iter().find(|cause| !cause.is_empty()).map_or("it gave no reason", String::as_str)
+    }
+
     fn error(&self, task: &str) -> Error {
-        let cause = self.errors.first().map_or("it gave no reason", String::as_str);
+        let cause = self.cause();
         let lower = cause.to_lowercase();
         Error::new(format!("dbt could not {task}: {cause}")).with_help(match () {
             () if lower.contains("dbt deps") => "run `dbt deps`",
             () if lower.contains("profile") => "check --target, --profile and --profiles-dir against your profiles.yml",
             () => "check that `dbt debug` and `dbt parse` pass with the same target",
         })
-    }
-}
-
-/// The gist of one of dbt's messages. It stops before any quotation of a file or a profile, which can hold secrets.
-fn cause(message: &str) -> String {
-    let message = anstream::adapter::strip_str(message).to_string();
-    let is_heading = |line: &&str| {
-        line.starts_with("Encountered an error") || line.ends_with(" Error") || line.contains(" Error in model ")
-    };
-    let is_detail =
-        |line: &&str| ["---", "LINE ", "compiled ", "> in ", "Traceback"].iter().any(|s| line.starts_with(s));
-    let lines = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_heading(line));
-    let gist = lines.take_while(|line| !is_detail(line)).take(3).collect::<Vec<_>>().join(" ");
-    match gist.split_once(" invalid: ") {
-        Some((what, why)) if what.starts_with("Credentials") && !why.contains("adapter") => format!("{what} invalid"),
-        _ => gist.chars().take(400).collect(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::cause;
-
-    #[test]
-    fn a_profile_is_never_quoted() {
-        let syntax =
-            "Encountered an error:\nRuntime Error\n  Syntax error near line 5\n  ------\n  4 | password: s3cret";
-        assert_eq!(cause(syntax), "Syntax error near line 5");
-        let typed = "Runtime Error\n  Credentials in profile \"p\", target \"t\" invalid: 1234 is not of type 'string'";
-        assert_eq!(cause(typed), "Credentials in profile \"p\", target \"t\" invalid");
     }
 }

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 const MODELS: &str = "dbt_idem_models";
 const MACROS: &str = "dbt_idem_macros";
 const PACKAGES: &str = "dbt_packages";
-const OTHER_FILES: [&str; 5] = ["packages.yml", "dependencies.yml", "package-lock.yml", "vars.yml", "catalogs.yml"];
+const OTHER_FILES: [&str; 2] = ["vars.yml", "catalogs.yml"];
 
 pub struct Mirror {
     folder: Folder,
@@ -22,32 +22,44 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    pub fn of(project: &Project, needs_dbt_utils: bool) -> Result<Self> {
+    pub fn of(project: &Project) -> Result<Self> {
         let folder = Folder::new().map_err(|error| Error::new(format!("cannot make a temporary folder: {error}")))?;
         let mut mirror = Self { folder, places: FxHashMap::default() };
         for (place, package) in project.packages.iter().enumerate() {
-            let home = if place == 0 { PathBuf::new() } else { Path::new(PACKAGES).join(place.to_string()) };
+            let home = if place == 0 { PathBuf::new() } else { Path::new(PACKAGES).join(folder_name(&package.name)) };
             mirror.add_package(project, package, &home)?;
         }
         for name in OTHER_FILES.iter().filter(|name| project.root().root.join(name).is_file()) {
             mirror.copy(&project.root().root.join(name), Path::new(name), false)?;
         }
-        let macros = [
-            include_str!("../../transforms/verify/building.sql"),
-            include_str!("../../transforms/verify/comparing.sql"),
-        ];
-        mirror.write(&Path::new(MACROS).join("dbt_idem.sql"), &macros.concat())?;
-        // Where a project makes schemas in its own way, they are not known to be new, and stay.
-        if (0..project.packages.len()).all(|place| project.macros.find("create_schema", Ok(place)).is_none()) {
-            let noting = include_str!("../../transforms/verify/create_schema.sql");
-            mirror.write(&Path::new(MACROS).join("dbt_idem_create_schema.sql"), noting)?;
+        // Its `projects` are those of a mesh.
+        let others = yaml::read(&project.root().root.join("dependencies.yml")).unwrap_or_default();
+        if let Some(projects) = others.get("projects") {
+            mirror.write(Path::new("dependencies.yml"), &json!({"projects": projects}).to_string())?;
         }
-        if needs_dbt_utils && project.packages.iter().all(|package| package.name != "dbt_utils") {
-            let home = Path::new(PACKAGES).join("dbt_utils");
-            mirror.write(&home.join("dbt_project.yml"), "{name: dbt_utils, version: 1.0.0, config-version: 2}")?;
-            mirror.write(&home.join("macros/key.sql"), include_str!("../../transforms/verify/surrogate_key.sql"))?;
-        }
-        Ok(mirror)
+        mirror.list_packages().map(|()| mirror)
+    }
+
+    /// dbt 1.12 wants as many as there are folders. By the user's own list, dbt 2 would install them anew, with their hooks.
+    fn list_packages(&self) -> Result<()> {
+        let folders = std::fs::read_dir(self.root().join(PACKAGES)).into_iter().flatten().flatten();
+        let entry = |folder: std::fs::DirEntry| json!({"local": folder.path().to_string_lossy(), "name": folder.file_name().to_string_lossy()});
+        self.write(
+            Path::new("package-lock.yml"),
+            &json!({"packages": Json::from_iter(folders.map(entry)), "sha1_hash": ""}).to_string(),
+        )
+    }
+
+    pub(super) fn add_macros(&self, text: &str) -> Result<()> {
+        self.write(&Path::new(MACROS).join("dbt_idem.sql"), text)
+    }
+
+    /// Lets a fix that needs dbt_utils be tried before the package is installed.
+    pub fn add_surrogate_key(&self) -> Result<()> {
+        let home = Path::new(PACKAGES).join("dbt_utils");
+        self.write(&home.join("dbt_project.yml"), "{name: dbt_utils, version: 1.0.0, config-version: 2}")?;
+        self.write(&home.join("macros/key.sql"), include_str!("../../transforms/dbt/surrogate_key.sql"))?;
+        self.list_packages()
     }
 
     pub fn root(&self) -> &Path {
@@ -58,14 +70,14 @@ impl Mirror {
         self.places.get(original).cloned().unwrap_or_default()
     }
 
-    pub fn add_model(&self, path: &Path, text: &str) -> Result<()> {
-        self.write(&Path::new(MODELS).join(path), text)
+    pub fn add_models(&self, files: &[(PathBuf, String)]) -> Result<()> {
+        files.iter().try_for_each(|(path, text)| self.write(&Path::new(MODELS).join(path), text))
     }
 
     /// Makes a fix's change of a macro file in the copy.
     pub fn apply(&self, change: &Change) -> Result<()> {
         let new = || Path::new(MACROS).join(change.before.path.file_name().unwrap_or_default());
-        self.write(&self.places.get(&change.before.path).cloned().unwrap_or_else(new), &without_hooks(&change.after))
+        self.write(&self.places.get(&change.before.path).cloned().unwrap_or_else(new), &guarded(&change.after))
     }
 
     fn add_package(&mut self, project: &Project, package: &Package, home: &Path) -> Result<()> {
@@ -99,7 +111,7 @@ impl Mirror {
     fn copy(&self, from: &Path, to: &Path, holds_macros: bool) -> Result<()> {
         let failed = |error| Error::in_file(from, error);
         if holds_macros {
-            return self.write(to, &without_hooks(&String::from_utf8_lossy(&std::fs::read(from).map_err(failed)?)));
+            return self.write(to, &guarded(&String::from_utf8_lossy(&std::fs::read(from).map_err(failed)?)));
         }
         // A copy and never a link, so that nothing done here can reach the user's file.
         let mut copy = std::fs::File::create(self.prepared(to)?).map_err(|error| Error::in_file(to, error))?;
@@ -119,11 +131,21 @@ impl Mirror {
     }
 }
 
-/// Makes a project's own `run_hooks` give way to the one that runs none, and its materializations call that one.
-fn without_hooks(macros: &str) -> String {
-    static DEFINED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(macro\s+)run_hooks\b").expect("a valid pattern"));
-    static CALLED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b\w+\.run_hooks\b").expect("a valid pattern"));
-    CALLED.replace_all(&DEFINED.replace_all(macros, "${1}dbt_idem_replaced_hooks"), "run_hooks").into_owned()
+fn folder_name(package: &str) -> String {
+    package.replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
+/// Makes a project's own versions of the macros in `guard.sql` give way, and its other macros call those.
+fn guarded(macros: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let names = "(run_hooks|statement|apply_grants|create_schema)";
+        [format!(r"(macro\s+){names}\b"), format!(r"\b(\w+)\.{names}\s*\(")]
+            .map(|text| Regex::new(&text).expect("a valid pattern"))
+    });
+    let [defined, called] = &*PATTERNS;
+    let unqualified =
+        |call: &regex::Captures| if &call[1] == "adapter" { call[0].to_owned() } else { format!("{}(", &call[2]) };
+    called.replace_all(&defined.replace_all(macros, "${1}dbt_idem_replaced_${2}"), unqualified).into_owned()
 }
 
 /// A `dbt_project.yml` without some top-level keys and with others. The rest keeps its text where it can, since
@@ -167,7 +189,7 @@ mod tests {
 
     #[test]
     fn no_way_to_the_real_run_hooks_is_left() {
-        let macros = without_hooks("{% macro run_hooks(h) %}{{ dbt.run_hooks(h) }}{% endmacro %}");
-        assert_eq!(macros, "{% macro dbt_idem_replaced_hooks(h) %}{{ run_hooks(h) }}{% endmacro %}");
+        let macros = guarded("{% macro run_hooks(h) %}{{ dbt.run_hooks(h) }}{% endmacro %}");
+        assert_eq!(macros, "{% macro dbt_idem_replaced_run_hooks(h) %}{{ run_hooks(h) }}{% endmacro %}");
     }
 }

@@ -35,6 +35,10 @@ pub mod dbt;
 
 pub mod verify;
 
+pub mod audit;
+
+pub mod repair;
+
 pub mod unit_tests;
 
 pub mod questions;

@@ -2,6 +2,7 @@
 
 use super::Output;
 use super::shared::Shared;
+use crate::audit::Since;
 use crate::dbt::Invocation;
 use std::path::PathBuf;
 
@@ -36,4 +37,11 @@ impl Dbt {
 pub fn date(text: &str) -> Result<String, &'static str> {
     let pattern = regex::Regex::new(r"^[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$");
     pattern.is_ok_and(|date| date.is_match(text)).then(|| text.to_owned()).ok_or("expected a date such as 2025-01-31")
+}
+
+pub fn since(text: &str) -> Result<Since, &'static str> {
+    match text.eq_ignore_ascii_case("all") {
+        true => Ok(Since::All),
+        false => date(text).map(Since::Day).map_err(|_| "expected `all`, or a date such as 2025-01-31"),
+    }
 }

@@ -1,5 +1,6 @@
 //! The command line. Each command is a file with its arguments and a `run`.
 
+mod audit;
 mod check;
 mod dbt;
 mod explain;
@@ -7,6 +8,7 @@ mod fix;
 mod interactive;
 mod migrate;
 mod output;
+mod repair;
 mod shared;
 mod suggest;
 mod unit_tests;
@@ -44,6 +46,8 @@ enum Command {
     Explain(explain::Arguments),
     Migrate(migrate::Arguments),
     Suggest(suggest::Arguments),
+    Audit(audit::Arguments),
+    Repair(repair::Arguments),
     Verify(verify::Arguments),
     UnitTests(unit_tests::Arguments),
     /// Print a shell's completion script
@@ -93,6 +97,8 @@ fn run(command: Command, output: &Output) -> Result<Status> {
         Command::Check(arguments) => check::run(arguments, output),
         Command::Explain(arguments) => explain::run(arguments, output),
         Command::Suggest(arguments) => suggest::run(arguments, output),
+        Command::Audit(arguments) => audit::run(arguments, output),
+        Command::Repair(arguments) => repair::run(arguments, output),
         Command::Verify(arguments) => verify::run(arguments, output),
         Command::UnitTests(arguments) => unit_tests::run(arguments, output),
         Command::Migrate(arguments) => migrate::run(arguments, output),

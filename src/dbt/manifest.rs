@@ -15,6 +15,8 @@ pub struct Manifest {
     #[serde(default)]
     pub exposures: BTreeMap<String, Node>,
     pub macros: BTreeMap<String, Macro>,
+    #[serde(skip)]
+    pub children: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +86,16 @@ impl Manifest {
             .iter()
             .filter_map(|id| self.nodes.get(id))
             .filter(|parent| parent.is_materialized("ephemeral"))
+    }
+
+    pub(super) fn with_children(mut self) -> Self {
+        for (id, node) in self.nodes.iter().chain(&self.exposures) {
+            node.depends_on
+                .nodes
+                .iter()
+                .for_each(|parent| self.children.entry(parent.clone()).or_default().push(id.clone()));
+        }
+        self
     }
 
     pub(super) fn require_no_hooks(&self) -> Result<()> {

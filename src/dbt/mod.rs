@@ -9,6 +9,7 @@ mod disclosure;
 mod manifest;
 mod mirror;
 mod node;
+mod privacy;
 mod process;
 mod profile;
 mod reach;

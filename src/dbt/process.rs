@@ -44,6 +44,10 @@ impl Results {
         self.said.get(node).into_iter().flatten().filter(move |(of, _)| of == kind).map(|(_, value)| value)
     }
 
+    pub fn first<T: DeserializeOwned>(&self, node: &str, kind: &str) -> Option<T> {
+        T::deserialize(self.said(node, kind).next()?).ok()
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.said.extend(other.said);
         self.failures.extend(other.failures);
@@ -125,7 +129,7 @@ impl<'d> Dbt<'d> {
             return Err(said.error("parse the project"));
         }
         let manifest: Manifest = self.artifact("manifest.json")?;
-        manifest.require_no_hooks().map(|()| manifest)
+        manifest.require_no_hooks().map(|()| manifest.with_children())
     }
 
     /// Runs the nodes that have one of the tags, but none of `idle`. `stage` is what `dbt_idem_stage()` gives.

@@ -4,8 +4,8 @@
 //! out, by reading the text of all that the node can reach: every branch, dbt's own macros, variables and ephemeral
 //! parents. It also applies the allow-list to the SQL that is known already, so that `--dry-run` tells the truth.
 
-use super::Workspace;
 use super::manifest::{Manifest, Node};
+use super::{Invocation, Workspace};
 use crate::jinja::{HOLE_END, HOLE_START, TagKind, tags};
 use crate::model::{Mode, Model};
 use crate::run::ModelReport;
@@ -24,6 +24,23 @@ const SENDERS: [&str; 2] = ["get_column_schema_from_query", "get_columns_in_sele
 const OPAQUE: [&str; 3] = ["context", "render", "submit_python_job"];
 /// `guard.sql` stands in for these.
 const GUARDED: [&str; 4] = ["statement", "run_hooks", "apply_grants", "create_schema"];
+
+/// Stands among the names for a setting of the profile, such as its user.
+const PROFILE: &str = "target.*";
+
+/// Those that some Jinja can reach.
+pub struct Names(FxHashSet<String>);
+
+impl Names {
+    /// Whether the SQL that it prints may hold values of the environment, the profile, the command line or a row.
+    pub fn may_give_secrets(&self, invocation: &Invocation) -> bool {
+        let of_vars = invocation.vars.as_ref().map(|_| "var");
+        ["env_var", PROFILE, "invocation_args_dict", "run_query", "statement"]
+            .into_iter()
+            .chain(of_vars)
+            .any(|name| self.0.contains(name))
+    }
+}
 
 pub struct Reach<'r> {
     workspace: &'r Workspace<'r>,
@@ -63,12 +80,12 @@ impl<'r> Reach<'r> {
         Self { workspace, manifest, definitions, packages }
     }
 
-    /// The error is why the nodes that stand for the model, whose names start with `prefix`, must not run.
-    pub fn check(&self, model: &ModelReport, prefix: &str) -> Result<(), String> {
+    /// `nodes` are the model, or copies of it. The error is why they must not run.
+    pub fn check(&self, model: &ModelReport, nodes: impl IntoIterator<Item = &'r Node>) -> Result<Names, String> {
         let objection =
             |subject: &str, sql: &str| self.workspace.reads.objection(sql).map(|what| format!("{subject} {what}"));
         let (mut parents, mut seen) = (Vec::<&Node>::new(), FxHashSet::default());
-        for node in self.manifest.nodes_named(prefix) {
+        for node in nodes {
             objection("its sql_header has", node.config["sql_header"].as_str().unwrap_or_default())
                 .map_or(Ok(()), Err)?;
             parents.extend(self.manifest.ephemeral_parents(node));
@@ -83,7 +100,10 @@ impl<'r> Reach<'r> {
                 parents.extend(self.manifest.ephemeral_parents(parent));
             }
         }
-        self.known_statements(model).iter().find_map(|sql| objection("its Jinja runs", sql)).map_or(Ok(()), Err)
+        self.known_statements(model)
+            .iter()
+            .find_map(|sql| objection("its Jinja runs", sql))
+            .map_or(Ok(Names(followed)), Err)
     }
 
     /// dbt 2's manifest does not hold it.
@@ -139,12 +159,15 @@ impl<'r> Reach<'r> {
             if !is_known {
                 return Err(if at(1) == "." { format!("{name}.{}", at(2)) } else { name.to_owned() });
             }
+            if name == "target" && !matches!((at(1), at(2)), (".", "name" | "type" | "schema" | "database")) {
+                followed.insert(PROFILE.to_owned());
+            }
             let is_foreign = is_attribute && !self.packages.contains(at(-2));
             if is_bound || is_foreign || name != token && at(-2) != "dispatch" && at(-4) != "dispatch" {
                 continue;
             }
-            if let Some(definitions) = self.definitions.get(name).filter(|_| followed.insert(name.to_owned())) {
-                for (text, is_dbts) in definitions {
+            if followed.insert(name.to_owned()) {
+                for (text, is_dbts) in self.definitions.get(name).into_iter().flatten() {
                     self.follow(text, followed).map_err(|inner| if *is_dbts { name.to_owned() } else { inner })?;
                 }
             }

@@ -4,10 +4,11 @@ use crate::analysis::{Evidence, InputColumn, Unit};
 use crate::jinja::holes;
 use crate::model::{Config, Relation, Strategy};
 use crate::plan::Rule;
-use crate::project::Project;
+use crate::project::{Observed, Project};
 use crate::run::{ModelReport, Trial};
 use crate::sql::Name;
 use serde_json::{Value as Json, json};
+use std::collections::BTreeSet;
 
 /// Matches the name of a column that a loader sets as it stores a row. Only a run knows the columns behind a star.
 pub(super) const ARRIVAL: &str = concat!(
@@ -16,7 +17,7 @@ pub(super) const ARRIVAL: &str = concat!(
 );
 
 /// Whether a key names one row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grain {
     /// By more than a dedup, which may itself rest on an assumption.
@@ -24,6 +25,7 @@ pub enum Grain {
     Assumed,
     Unknown,
     /// It names groups of rows, or there is no key.
+    #[default]
     Groups,
 }
 
@@ -59,6 +61,8 @@ pub struct Traits {
     pub keeps_stamps: bool,
     /// The `ref()` or `source()` and the column that each filter compares, for `dbt_idem_restrict`.
     pub inputs: Result<Vec<Json>, String>,
+    /// All its inputs, as the facts file names them.
+    pub reads: BTreeSet<String>,
     /// Its rows from a day on come from the input's rows from this many days before, if that is shown.
     pub slice_days: Option<i64>,
     /// How late a row may be, in minutes.
@@ -84,15 +88,17 @@ impl Traits {
         let is_grouped = matches!(facts.unique.full, Some(Evidence::GroupedByKey | Evidence::SingleRow));
         let is_aggregate = is_grouped || facts.filters.iter().any(|filter| filter.groups.combines_rows);
         let mut marks: Vec<Mark> = Vec::new();
-        for test in facts.maxima().filter(|test| !test.stores_clock && !test.stores_future) {
-            let Some(name) = test.bound.max().map(|max| max.stored.to_string()) else { continue };
+        for test in facts.filters.iter().flat_map(|filter| &filter.comparisons) {
+            let stored = test.bound.max().filter(|_| !test.stores_clock && !test.stores_future).map(|max| max.stored);
+            let Some(name) = stored.or(test.in_output.as_ref().map(|(name, _)| *name)) else { continue };
+            let name = name.to_string();
             let is_reread = !test.is_strict || test.bound.looks_back() || test.unit < test.base_unit;
             let mark = Mark { name, is_open: test.base_unit > Unit::Second && is_reread };
             marks.extend(marks.iter().all(|known| known.name != mark.name).then_some(mark));
         }
         let is_sliced = facts.window.is_proved()
             && marks.len() == 1
-            && facts.filters.iter().all(|filter| filter.groups.entity.is_none() && filter.maxima().next().is_some());
+            && facts.filters.iter().all(|filter| filter.groups.entity.is_none());
         let period =
             facts.filters.iter().map(|filter| filter.groups.unit).chain(facts.maxima().map(|test| test.base_unit));
         let inputs = trial.inputs.as_ref().map_err(Clone::clone);
@@ -115,6 +121,7 @@ impl Traits {
             stamps: names(trial.stamps()),
             keeps_stamps: !facts.stamps.is_empty(),
             inputs: inputs.map(|inputs| inputs.iter().map(|input| describe(project, input, &trial.calls)).collect()),
+            reads: Observed::inputs_among(trial.calls.iter().map(String::as_str)),
             // A day more, for time zones and long months.
             slice_days: period.max().filter(|_| is_sliced).map(|unit| unit.seconds() * 21 / 20 / 86_400 + 1),
             lateness: trial.lateness(),

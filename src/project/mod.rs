@@ -11,6 +11,7 @@ mod environment;
 mod globals;
 mod macros;
 mod mentions;
+mod observed;
 mod packages;
 mod properties;
 mod settings;
@@ -24,6 +25,7 @@ pub use detect::detect_warehouse;
 pub use discover::{Found, discover, project_around, repository_root};
 pub use globals::{Globals, Variables};
 pub use macros::{MacroFile, Macros};
+pub use observed::{Counts, FACTS_FILE, Observations, Observed, ObservedKey, RowsOfAKey};
 pub use packages::DbtUtils;
 pub use properties::Properties;
 pub use settings::{Assertion, ModelSettings, Settings};
@@ -84,6 +86,7 @@ pub struct Project {
     pub macros: Macros,
     pub properties: Properties,
     pub catalog: Catalog,
+    pub observations: Observations,
     /// From `--vars`.
     pub variables: Variables,
     /// It is one `.sql` file, with no `dbt_project.yml`.
@@ -191,7 +194,10 @@ impl Project {
             Macros::read(files.filter(|(_, path)| packages[0].reads_as_sql(path)).collect())
         };
         let ((models, properties), macros) = rayon::join(list_models, list_macros);
-        Ok(Self::assemble(packages, models, macros, properties, variables, false))
+        Ok(Self {
+            observations: Observations::read(root)?,
+            ..Self::assemble(packages, models, macros, properties, variables, false)
+        })
     }
 
     /// A project of one model, for a file that is in none.
@@ -226,6 +232,7 @@ impl Project {
             macros,
             properties,
             catalog,
+            observations: Observations::default(),
             variables,
             is_lone_file,
             by_name,
@@ -250,6 +257,11 @@ impl Project {
     /// The model in the file of this name, in lower case.
     pub fn model_named(&self, name: &str) -> Option<ModelId> {
         self.by_name.get(name).copied()
+    }
+
+    /// What an audit saw of the model in the file of this name. [`Observed::is_of`] says whether that still holds.
+    pub fn observed(&self, name: &str) -> Option<&Observed> {
+        self.observations.models.get(name)
     }
 
     /// Where a new macro goes.

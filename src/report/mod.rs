@@ -60,3 +60,18 @@ pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
     let named = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
 }
+
+/// A table whose cells may have styles.
+pub fn columns(headings: &[impl std::fmt::Display], rows: Vec<Vec<String>>) -> String {
+    let headings: Vec<String> = headings.iter().map(|text| format!("{BOLD}{text}{BOLD:#}")).collect();
+    let rows: Vec<Vec<String>> = [headings].into_iter().chain(rows).collect();
+    let width = |cell: &String| anstream::adapter::strip_str(cell).to_string().chars().count();
+    let widths: Vec<usize> =
+        (0..rows[0].len()).map(|place| rows.iter().map(|row| width(&row[place])).max().unwrap_or(0)).collect();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).map(|(cell, widest)| format!("{cell}{}", " ".repeat(widest - width(cell) + 2)));
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -87,7 +87,7 @@ impl<'r> Session<'r> {
             let prefix = planned.prefix();
             let original = manifest.model(project, &mirror.path_of(&model.source.path));
             let checked = original.ok_or_else(|| "it is disabled on this target".to_owned()).and_then(|original| {
-                reach.check(model, &prefix)?;
+                reach.check(model, manifest.nodes_named(&prefix))?;
                 placement::check(&workspace, model, &planned.traits, original, manifest.nodes_named(&prefix))
             });
             if let Err(reason) = checked {

@@ -2,16 +2,11 @@
 
 use crate::dbt::{Manifest, ParsedNode, Traits, Workspace};
 use crate::error::{Error, Result};
-use crate::model::{Hook, Model, hooks};
-use crate::project::yaml;
 use crate::run::ModelReport;
 use regex::Regex;
 use serde_json::Value as Json;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-
-/// `dbt_idem_make_private` leaves a table to its owner there. Elsewhere a schema's readers can read each table in it.
-const CAN_BE_PRIVATE: [&str; 4] = ["duckdb", "postgres", "redshift", "snowflake"];
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -25,31 +20,16 @@ pub fn check<'m>(
     original: &ParsedNode,
     nodes: impl Iterator<Item = &'m ParsedNode>,
 ) -> std::result::Result<(), String> {
-    let is_open = !CAN_BE_PRIVATE.contains(&&*workspace.warehouse.name);
     for node in nodes.filter(|node| !node.is_materialized("dbt_idem_check")) {
         if let Some(key) = storage_key(&node.config) {
             return Err(format!("its config `{key}` names where its data is stored, which a copy would share"));
         }
         let is_beside = (&node.database, &node.schema) == (&original.database, &original.schema);
-        if is_open && node.is_materialized("incremental") && !is_beside {
+        if !workspace.has_private_copies() && node.is_materialized("incremental") && !is_beside {
             return Err("a copy would be built in another schema, which others may be able to read".to_owned());
         }
     }
-    match is_open && is_protected(workspace, model, traits, original) {
-        true => Err("a hook or a column's policy hides some of its data, and would not hide a copy's".to_owned()),
-        false => Ok(()),
-    }
-}
-
-fn is_protected(workspace: &Workspace, model: &ModelReport, traits: &Traits, original: &ParsedNode) -> bool {
-    static PROTECTING: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)polic(?:y|ies)|mask|security|row[ _]filter|revoke|\bdeny\b|\bset tags?\b"));
-    let own = hooks(Model::new(&workspace.project, model.id, workspace.warehouse), &traits.config);
-    let of_run = workspace.project.packages.iter().flat_map(|package| yaml::strings(&package.manifest["on-run-end"]));
-    let columns = original.columns.as_object().into_iter().flatten().filter_map(|(_, column)| column.as_object());
-    own.iter().any(|hook| !matches!(hook, Hook::Sql(sql) if !PROTECTING.is_match(sql)))
-        || of_run.into_iter().any(|hook| PROTECTING.is_match(hook))
-        || columns.flatten().any(|(key, value)| PROTECTING.is_match(key) && !yaml::list(value).is_empty())
+    workspace.check_privacy(model.id, traits, original)
 }
 
 /// A key of a config that places the table's data, by its name or by its value.

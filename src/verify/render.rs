@@ -1,7 +1,7 @@
 //! The verdicts, for people and for programs.
 
 use super::{Check, Outcome, Verdict, Verified};
-use crate::report::{BAD, BOLD, DIM, GOOD, WARNING, count};
+use crate::report::{BAD, BOLD, DIM, GOOD, WARNING, columns, count};
 
 pub fn json(models: &[Verified]) -> String {
     format!("{:#}\n", serde_json::json!({"version": 1, "models": models}))
@@ -36,17 +36,7 @@ fn table(models: &[Verified]) -> String {
         [model.name.clone(), rows].into_iter().chain(checks().map(cell)).collect::<Vec<_>>()
     };
     let headings = ["model", "rows"].map(str::to_owned).into_iter().chain(checks().map(heading));
-    let headings: Vec<String> = headings.map(|text| format!("{BOLD}{text}{BOLD:#}")).collect();
-    let rows: Vec<Vec<String>> = [headings].into_iter().chain(models.iter().map(row)).collect();
-    let width = |cell: &String| anstream::adapter::strip_str(cell).to_string().chars().count();
-    let widths: Vec<usize> =
-        (0..rows[0].len()).map(|place| rows.iter().map(|row| width(&row[place])).max().unwrap_or(0)).collect();
-    let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).map(|(cell, widest)| format!("{cell}{}", " ".repeat(widest - width(cell) + 2)));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    rows.iter().map(line).collect()
+    columns(&Vec::from_iter(headings), models.iter().map(row).collect())
 }
 
 fn details(model: &Verified) -> Option<String> {

@@ -43,8 +43,8 @@
 {% endmacro %}
 
 {# Sends SQL that dbt-idem wrote, past the guard. #}
-{% macro dbt_idem_send(sql, auto_begin=true) %}
-    {% call dbt.statement('dbt_idem', fetch_result=false, auto_begin=auto_begin) %}{{ sql }}{% endcall %}
+{% macro dbt_idem_send(sql) %}
+    {% call dbt.statement('dbt_idem', fetch_result=false, auto_begin=false) %}{{ sql }}{% endcall %}
 {% endmacro %}
 
 {% macro dbt_idem_fetch(sql) %}
@@ -73,7 +73,7 @@
 {# On PostgreSQL a query can write through a function, but only through a volatile one. #}
 {% macro postgres__dbt_idem_require_harmless_calls(sql) %}
     {% if dbt_idem_settings().access == 'read' %}
-        {{ return(dbt_idem_send('set transaction read only', auto_begin=false)) }}
+        {{ return(dbt_idem_send('set transaction read only')) }}
     {% endif %}
     {% set names = [] %}
     {% for before in (sql | lower).replace('"', '').split('(')[:-1] %}

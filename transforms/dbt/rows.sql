@@ -140,6 +140,7 @@
     {%- endfor -%}
     {%- set of_time = 'over (partition by ' ~ group ~ ', is_live' ~ times | join ~ ')' -%}
     {%- set of_key, of_row = 'over (partition by ' ~ group ~ ')', 'over (partition by key_hash, row_hash)' -%}
+-- The table's rows (is_live = 1) and those that it should have, each with a hash of its key and of its values.
 dbt_idem_hashed as (
     select
         dbt_idem_live as is_live,
@@ -178,6 +179,7 @@ dbt_idem_counted as (
             or max(is_seen) = 1 and (sum(is_live) = 0 or count(*) <> 2 or count(row_hash) <> 2 or min(row_hash) <> max(row_hash))
     )
 ),
+-- A row's age is its place among the versions of its key; the latest has 1.
 dbt_idem_aged as (
     select
         counted.*,
@@ -186,6 +188,7 @@ dbt_idem_aged as (
         max(case when own_age = 1 and (is_live = 0 or expected_rows = 0) then is_tied else 0 end) {{ of_key }} as key_is_tied
     from dbt_idem_counted counted
 ),
+-- Where a key should have one row, the first of each side stands for it: the right one, or else the latest.
 dbt_idem_placed as (
     select
         aged.*,

@@ -19,10 +19,15 @@
 #   null_max_is_zero   max() of no rows is zero, not NULL
 #   overwrites_table   insert_overwrite replaces the whole table
 #   text_is_rounded    a cast to text drops the seconds of a DATETIME and the digits of a FLOAT
+#   inexact_text       how a cast to text can lose a value: a timestamp's `digits` after the milliseconds; the `zone` of
+#                      one that has it, or `any_zone` if all do; `letters` outside a code page
+#   prunes_on_constants  only a constant bound, and no subquery, lets it skip partitions
+#   alters_iceberg_apart  ALTER TABLE refuses an Iceberg table
 #   config_keys        model configs that only this adapter has
 #
 #   minus     `value` less `amount` of `unit`        floor     a time before any row
 #   trunc     `value` cut down to `unit`             latest    newest `value` first, NULLs last
+#   pasted    `value`, the string of a fetched date or timestamp, as a time that keeps its zone
 #   same      `left` equals `right`, NULLs too, for any type
 #   ties      `columns` as sort terms that are valid for any type
 #   row       the whole row of `table`, without `stamps`, as one such term
@@ -39,13 +44,15 @@ defaults: &defaults
   qualify: true
   nested_with: true
   hours_from_date: true
+  inexact_text: [zone]
   spellings: &spellings
     minus: "{{ value }} - interval '{{ amount }} {{ unit }}{{ 's' if amount != 1 }}'"
+    pasted: "cast({{ value }} as timestamptz)"
     floor: "'1900-01-01'"
     trunc: "date_trunc('{{ unit }}', {{ value }})"
     latest: "{{ value }} desc nulls last"
     same: "{{ left }} is not distinct from {{ right }}"
-    ties: "{{ columns | join(', ') }}"
+    ties: "{{ columns | join(comma) }}"
     quoted: '"{{ name | lower | keep }}"'
     add_column: "add column {{ column }} {{ type }}"
 
@@ -57,12 +64,15 @@ warehouses:
     null_safe_merge: flag
     drop_column: exclude
     overwrites_table: true
+    alters_iceberg_apart: true
+    inexact_text: [digits, zone]
     row_in_select: true
     config_keys: [snowflake_warehouse, transient, copy_grants, automatic_clustering, query_tag]
     lexicon: {backslash_escapes: true, slash_comments: true, colon_paths: true}
     spellings:
       <<: *spellings
       minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
+      pasted: "cast({{ value }} as timestamp_ltz)"
       quoted: '"{{ name | upper | keep }}"'
       row: "hash(*{% if stamps %} exclude ({{ stamps | join(', ') }}){% endif %})"
 
@@ -74,12 +84,16 @@ warehouses:
     null_safe_merge: flag
     drop_column: except
     cannot_partition_by_float: true
+    prunes_on_constants: true
+    inexact_text: []
     config_keys: [require_partition_filter, partition_expiration_days, hours_to_expiration, copy_partitions]
     lexicon: {backslash_escapes: true, double_quoted_strings: true, triple_quoted_strings: true, hash_comments: true}
     spellings:
       <<: *spellings
       # Subtracting an interval would make a DATETIME of a DATE.
       minus: "{% if unit == 'day' %}date_sub({{ value }}, interval {{ amount }} day){% else %}{{ value }} - interval {{ amount }} {{ unit }}{% endif %}"
+      # A DATE, a DATETIME and a TIMESTAMP cannot all be compared with one type.
+      pasted: null
       trunc: "date_trunc({{ value }}, {{ unit }})"
       same: "to_json_string({{ left }}) = to_json_string({{ right }})"
       ties: "to_json_string({% if columns[1:] %}struct({{ columns | join(', ') }}){% else %}{{ columns[0] }}{% endif %})"
@@ -93,11 +107,13 @@ warehouses:
     null_safe_merge: always
     drop_column: except
     row_in_select: true
+    inexact_text: [any_zone]
     config_keys: [liquid_clustered_by, databricks_compute, databricks_tags]
     lexicon: &spark_lexicon {backslash_escapes: true, double_quoted_strings: true, nested_comments: true, colon_paths: true}
     spellings: &spark
       <<: *spellings
       minus: "{{ value }} - interval {{ amount }} {{ unit }}{{ 's' if amount != 1 }}"
+      pasted: "cast({{ value }} as timestamp)"
       floor: "date '1900-01-01'"
       same: "to_json(array({{ left }})) = to_json(array({{ right }}))"
       ties: "to_json(struct({{ columns | join(', ') }}))"
@@ -110,6 +126,7 @@ warehouses:
     dialect: databricks
     default_strategy: append
     qualify: false
+    inexact_text: [any_zone]
     lexicon: *spark_lexicon
     spellings:
       <<: *spark
@@ -130,7 +147,6 @@ warehouses:
     lexicon: {backslash_escapes: true}
     spellings:
       <<: *spellings
-      minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
       same: "({{ left }} = {{ right }} or {{ left }} is null and {{ right }} is null)"
 
   - <<: *defaults
@@ -177,6 +193,7 @@ warehouses:
     spellings: &trino_spellings
       <<: *spellings
       minus: "{{ value }} - interval '{{ amount }}' {{ unit }}"
+      pasted: null
       floor: "date '1900-01-01'"
       ties: "checksum(row({{ columns | join(', ') }})) over (partition by {{ key }} rows current row)"
       row: "checksum((select {{ table }}.*)) over (partition by {{ key }} rows current row)"
@@ -186,6 +203,7 @@ warehouses:
   - <<: *trino
     name: athena
     default_strategy: insert_overwrite
+    prunes_on_constants: true
     config_keys: [s3_data_dir, s3_data_naming, lf_tags_config]
     spellings:
       <<: *trino_spellings
@@ -206,6 +224,7 @@ warehouses:
     spellings:
       <<: *spellings
       minus: "{{ value }} - interval {{ amount }} {{ unit }}"
+      pasted: null
       floor: "toDate(0)"
       same: "toString([{{ left }}]) = toString([{{ right }}])"
       ties: "toString({{ 'tuple' | keep }}({{ columns | join(', ') }}))"
@@ -226,12 +245,14 @@ warehouses:
     row_is_hash: true
     top_with_ties: true
     text_is_rounded: true
+    inexact_text: [zone, letters]
     config_keys: [as_columnstore]
     lexicon: {bracketed_names: true, assigned_aliases: true, nested_comments: true}
     spellings:
       <<: *spellings
       minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
       trunc: "{% if unit == 'day' %}cast({{ value }} as date){% else %}datetrunc({{ unit }}, {{ value }}){% endif %}"
+      pasted: null
       latest: "{{ value }} desc"
       same: "({{ left }} = {{ right }} or {{ left }} is null and {{ right }} is null)"
       quoted: "[{{ name | keep }}]"
@@ -241,4 +262,5 @@ warehouses:
   - <<: *sqlserver
     name: fabric
     qualify: true
+    inexact_text: [zone]
     config_keys: []

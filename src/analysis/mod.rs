@@ -49,6 +49,7 @@ pub use flow::shorten;
 pub use groups::CrossingKind;
 pub use inputs::{InputColumn, is_arrival_time};
 pub use key::KeyPart;
+pub use naming::{suggests_date, suggests_time};
 pub use order::{Basis, VersionOrder};
 pub use output::{Column, Output};
 pub use reading::{Problem, Reading, Readings};

@@ -12,7 +12,7 @@ pub struct Column {
     /// Where the query writes its name.
     pub written: Option<Span>,
     pub volatility: Volatility,
-    pub kind: Option<Type>,
+    pub kind: Option<crate::relational::Type>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,18 @@ impl<'a> Flow<'a> {
             name: *name,
             written,
             volatility: self.slot_volatility(self.root, &Slot::Name(*name)),
-            kind: self.own_type(name, key.contains(name)),
+            kind: self.own_type(name, key.contains(name)).map(|kind| {
+                use crate::relational::Type as Exact;
+                match kind {
+                    Type::Date => Exact::Date,
+                    Type::Timestamp => Exact::Timestamp,
+                    Type::Time => Exact::Time,
+                    Type::Float => Exact::Float,
+                    Type::Boolean => Exact::Boolean,
+                    Type::Geography => Exact::Geography,
+                    Type::Other => Exact::Other,
+                }
+            }),
         };
         Output {
             columns: columns.named.iter().map(|(name, written)| column(name, *written)).collect(),
@@ -61,7 +72,7 @@ impl<'a> Flow<'a> {
         if name.words().any(|word| matches!(word, "geom" | "geog" | "geometry" | "geography")) {
             return Some(Type::Geography);
         }
-        let is_wanted = is_key && self.upstream.warehouse.cannot_partition_by_float || self.may_have_geography();
+        let is_wanted = is_key || self.may_have_geography();
         is_wanted.then(|| self.slot_type(self.root, &Slot::Name(*name)))?.map(|typed| typed.kind)
     }
 

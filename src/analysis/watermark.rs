@@ -145,6 +145,9 @@ impl<'a> Flow<'a> {
         }
         match (&expr.kind, expr.function(), &expr.args[..]) {
             (_, Some("max"), [stored]) => self.maximum(node, expr, stored),
+            (_, Some("least"), [first, last]) if first.any(|part| part.function() == Some("max")) => {
+                self.bound(node, last, queries).filter(|bound| bound.max().is_some())
+            }
             (_, _, [first, rest @ ..]) if functions::is_coalesce(expr) && rest.iter().all(is_fallback) => {
                 guarded(first)
             }

@@ -96,11 +96,13 @@ impl Checker<'_> {
                     && std::ptr::eq(old_output, &old_facts.output.incremental)
                     && filter.looks_back()
             });
-            if !keeps_tokens(
-                old,
-                new,
-                &replaced.into_iter().chain(lengthened.map(|filter| filter.span)).collect::<Vec<_>>(),
-            ) {
+            // A final ORDER BY may now go by the names of the output.
+            let sorted = shape.query.order_by.iter().map(|order| order.expr.span);
+            let replaced: Vec<_> =
+                replaced.into_iter().chain(lengthened.map(|filter| filter.span)).chain(sorted).collect();
+            if !keeps_tokens(old, new, &replaced)
+                || new.statement.query.order_by.len() < shape.query.order_by.len() && !shape.order_chooses_rows()
+            {
                 return Err("a part of the query was lost".into());
             }
         }
@@ -167,6 +169,6 @@ fn keeps_tokens(old: &Reading, new: &Reading, replaced: &[sql::Span]) -> bool {
 /// sqlparser lacks the forms that carry a row as one value, and has QUALIFY after Spark's CLUSTER BY and its kin.
 fn has_new_syntax(reading: &Reading) -> bool {
     let tail = reading.statement.query.tail.map(|tail| tail.of(reading.sql()).to_ascii_lowercase()).unwrap_or_default();
-    ["whole_row", "struct(*)", "STRUCT(*)"].iter().any(|form| reading.sql().contains(form))
+    ["whole_row", "WHOLE_ROW", "struct(*)", "STRUCT(*)"].iter().any(|form| reading.sql().contains(form))
         || ["cluster", "distribute", "sort"].iter().any(|word| tail.starts_with(word))
 }

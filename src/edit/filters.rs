@@ -1,266 +1,231 @@
 //! Widens filters into a lookback, and guards them against an empty table.
 //!
-//! A filter is changed where it stands if every row may be read again. If some rows may not, or its text cannot be
-//! edited, it stays, and a second alternative with the window is added.
+//! A filter stays one bound, so that the warehouse can still skip old data. Where rows with no key must not be read
+//! again, a second condition holds them to the old bound: `ts >= max - window and (id is not null or ts > max)`.
 
-use super::bounds::Change;
-use super::locate::Located;
+use super::bounds::{Bounds, Change};
+use super::locate::{Located, SourceMap};
 use super::style::indentation;
-use super::writer::{keep, keep_all};
-use super::{Edit, Editor, unplaced};
-use crate::analysis::{Comparison, Entity, Filter, Ties};
-use crate::jinja::FileId;
+use super::writer::{Writer, keep, keep_all, note};
+use super::{Edit, ONE_TEXT, Splices, inline, ties, unplaced};
+use crate::analysis::{Comparison, Entity, Filter};
 use crate::plan::{EmptyGuard, Hold, Widen};
-use crate::project::{Lookback, Spelling};
-use crate::source::{SourceRange, line_end};
-use rustc_hash::FxHashSet;
+use crate::project::Lookback;
+use crate::source::line_start;
+use crate::sql::{Token, TokenKind};
 
-/// More columns than this are not added to an author's ranking.
-const MOST_TIE_BREAKERS: usize = 12;
-
-impl Editor<'_> {
-    /// Adds alternatives and a start date to a filter.
-    fn extend(&mut self, filter: &Filter, alternatives: &[String]) -> Result<(), Hold> {
-        let start = match filter.start {
-            Some(span) => {
-                let full = &self.job.readings.full;
-                let located = self.permitted(self.locate_in(&full.evaluation.sql, &full.statement.tokens, span))?;
-                Some(self.copy(located, &[])?)
+pub fn guard_empty_table(map: &SourceMap, guard: EmptyGuard) -> Result<Splices, Hold> {
+    let guard = |filter: &Filter| {
+        let editor = FilterEditor { bounds: Bounds::in_source(map), filter };
+        match guard {
+            EmptyGuard::Floor if let Some(floor) = editor.bounds.floor_at_start(filter) => Ok(vec![floor]),
+            EmptyGuard::Floor => Ok([editor.bounds.floors(filter, None)?, editor.extended(Added::Nothing)?].concat()),
+            EmptyGuard::NotExists if is_fetched(filter) => {
+                Err(unplaced("the fetched maximum of an empty table is pasted in as `None`"))
             }
-            None => None,
-        };
-        if alternatives.is_empty() && start.is_none() {
-            return Ok(());
-        }
-        let located @ Located { file, range } = self.must_locate(filter.span)?;
-        let needs_parentheses = filter.needs_parentheses || start.is_some() || self.may_be_joined(located);
-        let (text, writer) = (self.text_of(file), &self.writer);
-        let is_or = !alternatives.is_empty() || filter.comparisons.len() > 1;
-        let is_enclosed = self
-            .job
-            .readings
-            .incremental
-            .statement
-            .token_before(filter.span)
-            .is_some_and(|token| token.span.of(self.job.context.sql) == "(")
-            && !filter.needs_parentheses;
-        let [open, close] = if is_or && needs_parentheses { ["(", ")"] } else { ["", ""] };
-        let ends_line = text[self.past_comment(file, range.end)..line_end(text, range.end)].trim().is_empty();
-        let starts_line = text[crate::source::line_start(text, range.start)..range.start].trim().is_empty();
-        let indent = format!(
-            "{}{}",
-            indentation(text, range.start),
-            if starts_line && (open.is_empty() || is_enclosed) { "" } else { &writer.style.indent }
-        );
-        let gap = if ends_line { format!("{}{indent}", writer.style.newline) } else { " ".to_owned() };
-        let mut added: String =
-            alternatives.iter().map(|alternative| format!("{gap}{} {alternative}", writer.words("or"))).collect();
-        added.push_str(close);
-        added.extend(start.map(|start| format!("{gap}{} {start}", writer.words("and"))));
-        if !open.is_empty() {
-            self.push(file, Edit::insert(range.start, open));
-        }
-        self.push(file, Edit::insert(range.end, added));
-        Ok(())
-    }
-
-    pub(super) fn guard_empty_table(&mut self, guard: EmptyGuard) -> Result<(), Hold> {
-        for filter in self.job.context.facts.watermarks().filter(|filter| !filter.is_guarded()) {
-            match guard {
-                EmptyGuard::Floor => {
-                    self.push_all(self.floors(filter, None)?);
-                    self.extend(filter, &[])?;
-                }
-                EmptyGuard::NotExists
-                    if filter.maxima().any(|test| test.bound.max().is_some_and(|max| max.anchor.query.is_some())) =>
-                {
-                    return Err(unplaced("the fetched maximum of an empty table is pasted in as `None`"));
-                }
-                EmptyGuard::NotExists => {
-                    self.extend(filter, &[self.writer.template("empty-target/not_exists", &[])])?
-                }
+            EmptyGuard::NotExists => {
+                editor.extended(Added::Alternative(&editor.writer()?.template("empty-target/not_exists", &[])))
             }
         }
-        Ok(())
-    }
+    };
+    let unguarded = map.job.context.facts.watermarks().filter(|filter| !filter.is_guarded());
+    Ok(unguarded.map(guard).collect::<Result<Vec<_>, _>>()?.concat())
+}
 
-    pub(super) fn widen(&mut self, widen: &Widen) -> Result<(), Hold> {
-        let facts = self.job.context.facts;
-        for (filter, window) in facts.filters.iter().zip(&widen.filters) {
-            let earlier = self.edits.insertions();
-            self.widen_filter(filter, *window, widen)?;
-            // A loop or a macro can write several filters from one text, which then must do for all.
-            let places: FxHashSet<_> = earlier.iter().map(|(file, edit)| (*file, edit.range)).collect();
-            if self.edits.insertions().difference(&earlier).any(|(file, edit)| places.contains(&(*file, edit.range))) {
-                return Err(unplaced("one piece of Jinja writes filters that need different edits"));
-            }
-        }
-        Ok(())
-    }
-
-    /// `window` is as in [`Widen::filters`].
-    fn widen_filter(&mut self, filter: &Filter, window: Option<Option<Lookback>>, widen: &Widen) -> Result<(), Hold> {
-        let Some(window) = window else {
-            self.push_all(self.floors(filter, None)?);
-            return Ok(());
-        };
+pub fn widen(map: &SourceMap, widen: &Widen) -> Result<Splices, Hold> {
+    let mut all = Splices::new();
+    for (filter, window) in map.job.context.facts.filters.iter().zip(&widen.filters) {
+        let editor = FilterEditor { bounds: Bounds::in_source(map), filter };
         let not_null: Vec<&String> = widen.guarded_parts.iter().filter_map(|part| filter.key[*part].as_ref()).collect();
-        match &filter.groups.entity {
-            Some(entity) => self.reread_entities(filter, entity, window, !not_null.is_empty())?,
-            None => self
-                .attempt(|editor| editor.widen_in_place(filter, window, &not_null))
-                .or_else(|_| self.attempt(|editor| editor.add_window(filter, window, &not_null)))
-                .or_else(|hold| self.add_window_at_call(filter, window, &not_null).ok_or(hold))?,
+        let mut own = match (*window, &filter.groups.entity) {
+            (None, _) => editor.bounds.floors(filter, None)?,
+            (Some(window), Some(entity)) => editor.whole_entities(entity, window, !not_null.is_empty())?,
+            (Some(window), None) => editor.widened(window, &not_null).or_else(|hold| {
+                let inlined = FilterEditor { bounds: Bounds::in_evaluated(map), filter }.widened(window, &not_null);
+                inlined.ok().and_then(|edits| inline::at_call(map, filter, edits)).ok_or(hold)
+            })?,
+        };
+        // A ranking now sees the same rows on every run, so it must choose the same one of two that tie.
+        let rankings = filter.groups.ties.iter().filter(|_| window.flatten().is_some());
+        own.extend(rankings.filter_map(|ranking| ties::break_ties(map, ranking)));
+        // A loop or a macro can write several filters from one text, which then must do for all.
+        let is_rival = |new: &(_, Edit)| {
+            !all.contains(new) && all.iter().any(|(file, edit)| *file == new.0 && edit.range == new.1.range)
+        };
+        if own.iter().any(is_rival) {
+            return Err(unplaced(ONE_TEXT));
         }
-        filter.groups.ties.iter().filter(|_| window.is_some()).for_each(|ties| _ = self.break_ties(ties));
-        Ok(())
+        all.extend(own);
+    }
+    Ok(all)
+}
+
+fn is_fetched(filter: &Filter) -> bool {
+    filter.maxima().any(|test| test.bound.max().is_some_and(|max| max.anchor.query.is_some()))
+}
+
+#[derive(Clone, Copy)]
+enum Added<'a> {
+    Nothing,
+    /// After an OR.
+    Alternative(&'a str),
+}
+
+struct FilterEditor<'f> {
+    bounds: Bounds<'f>,
+    filter: &'f Filter,
+}
+
+impl FilterEditor<'_> {
+    fn located(&self) -> Result<Located, Hold> {
+        self.bounds.locate(self.filter.span)
     }
 
-    fn push_all(&mut self, edits: Vec<(FileId, Edit)>) {
-        edits.into_iter().for_each(|(file, edit)| self.push(file, edit));
+    /// For the file that the filter is in.
+    fn writer(&self) -> Result<std::rc::Rc<Writer>, Hold> {
+        Ok(self.bounds.map.writer_of(self.located()?.file))
     }
 
-    fn widen_in_place(&mut self, filter: &Filter, window: Option<Lookback>, not_null: &[&String]) -> Result<(), Hold> {
-        if !not_null.is_empty() || filter.maxima().any(|test| test.stores_clock) {
-            return Err(unplaced("the old comparison must stay"));
-        }
-        for test in &filter.comparisons {
-            self.push_all(self.widening(test, self.change(filter, test, window), None)?);
-        }
-        self.extend(filter, &[])
+    /// Whether it has an OR outside all parentheses.
+    fn is_or(&self) -> bool {
+        let reading = &self.bounds.map.job.readings.incremental;
+        let mut depth = 0;
+        reading.statement.tokens_in(self.filter.span).iter().any(|token| {
+            depth += i32::from(token.kind == TokenKind::Open) - i32::from(token.kind == TokenKind::Close);
+            depth == 0 && token.span.of(reading.sql()).eq_ignore_ascii_case("or")
+        })
     }
 
-    fn reread(&self, test: &str, not_null: &[&String]) -> String {
-        let not_null: Vec<String> = not_null.iter().map(|part| self.writer.column(part)).collect();
-        self.writer.template("missing-lookback/reread", &[("not_null", keep_all(&not_null)), ("test", keep(test))])
-    }
-
-    /// Leaves the comparisons, and adds the window as an alternative.
-    fn add_window(&mut self, filter: &Filter, window: Option<Lookback>, not_null: &[&String]) -> Result<(), Hold> {
-        let file = self.must_locate(filter.span)?.file;
+    /// The full refresh's own lower bound, which an empty table must now get too.
+    fn start(&self) -> Result<Option<String>, Hold> {
+        let (map, full) = (self.bounds.map, &self.bounds.map.job.readings.full);
         let copy =
-            |test| self.widened_copy(test, Change { adds_floor: false, ..self.change(filter, test, window) }, file);
-        let alternatives: Vec<String> = filter
+            |span| map.copy(map.permitted(map.locate_in(&full.evaluation.sql, &full.statement.tokens, span))?, &[]);
+        self.filter.start.map(copy).transpose()
+    }
+
+    /// Adds an alternative, and the start date if there is one.
+    fn extended(&self, added: Added) -> Result<Splices, Hold> {
+        let start = self.start()?;
+        if matches!(added, Added::Nothing) && start.is_none() {
+            return Ok(Vec::new());
+        }
+        let (located @ Located { file, range }, writer) = (self.located()?, self.writer()?);
+        let is_joined = self.filter.needs_parentheses || start.is_some() || self.bounds.map.may_be_joined(located);
+        let needs_parentheses = is_joined && (matches!(added, Added::Alternative(_)) || self.is_or());
+        let after = [
+            if let Added::Alternative(text) = added { writer.joined("or", text) } else { String::new() },
+            if needs_parentheses { ")".to_owned() } else { String::new() },
+            start.map(|start| writer.joined("and", &start)).unwrap_or_default(),
+        ];
+        let before = needs_parentheses.then(|| Edit::insert(range.start, "("));
+        Ok(before.into_iter().chain([Edit::insert(range.end, after.concat())]).map(|edit| (file, edit)).collect())
+    }
+
+    fn widened(&self, window: Option<Lookback>, not_null: &[&String]) -> Result<Splices, Hold> {
+        if !not_null.is_empty() && !self.has_key_guard(not_null) {
+            return self.widened_for_keyed_rows(window, not_null);
+        }
+        let each = self
+            .filter
             .comparisons
             .iter()
-            .map(|test| Ok(self.reread(&copy(test)?, not_null)))
-            .collect::<Result<_, Hold>>()?;
-        self.push_all(self.floors(filter, None)?);
+            .map(|test| self.bounds.widening(test, Change::of(self.filter, test, window), None));
+        Ok([each.collect::<Result<Vec<_>, _>>()?.concat(), self.extended(Added::Nothing)?].concat())
+    }
+
+    /// Whether an earlier fix has put the guard after it, so that only the window is to grow.
+    fn has_key_guard(&self, not_null: &[&String]) -> bool {
+        let reading = &self.bounds.map.job.readings.incremental;
+        let dense = |tokens: &[Token]| tokens.iter().map(|token| token.span.of(reading.sql())).collect::<String>();
+        let tokens = &reading.statement.tokens;
+        let after = &tokens[tokens.partition_point(|token| token.span.start < self.filter.span.end)..];
+        let plain = |text: &str| text.replace(['(', ')', ' '], "").to_lowercase();
+        let tests: Vec<String> = not_null.iter().map(|part| format!("{part} is not null")).collect();
+        self.filter.comparisons.first().is_some_and(|test| {
+            let guard =
+                format!("and {} or {} >", tests.join(" and "), dense(reading.statement.tokens_in(test.subject)));
+            self.filter.looks_back() && plain(&dense(&after[..after.len().min(200)])).starts_with(&plain(&guard))
+        })
+    }
+
+    fn widened_for_keyed_rows(&self, window: Option<Lookback>, not_null: &[&String]) -> Result<Splices, Hold> {
+        let (bounds, filter, map) = (&self.bounds, self.filter, self.bounds.map);
+        let (located, writer) = (self.located()?, self.writer()?);
+        let is_inside = |(file, edit): &(_, Edit)| located.contains(Located { file: *file, range: edit.range });
+        let (mut kept, mut splices): (Splices, Splices) = bounds.floors(filter, None)?.into_iter().partition(is_inside);
+        // A floor where the maximum is computed or fetched serves both bounds.
+        let has_floor = !splices.is_empty();
+        let widening = |test| {
+            let change = Change::of(filter, test, window);
+            let change = Change {
+                adds_floor: change.adds_floor && !has_floor,
+                has_floor: change.has_floor || has_floor,
+                ..change
+            };
+            bounds
+                .widening(test, change, Some(located))
+                .or_else(|hold| bounds.written_anew(test, change, located).ok_or(hold))
+        };
+        let widened = filter.comparisons.iter().map(widening).collect::<Result<Vec<_>, _>>()?.concat();
         // Rows at the maximum are now read by the window, and those without a key must not be read again.
         let is_plain = |test: &&Comparison| {
             !test.is_strict && !test.rereads_a_period() && !test.bound.looks_back() && !filter.groups.combines_rows
         };
-        for test in filter.maxima().filter(is_plain).filter(|_| !not_null.is_empty() && window.is_some()) {
-            let operator = self.must_locate(test.operator)?;
-            self.push(operator.file, Edit::replace(operator.range, self.source_of(operator).trim_end_matches('=')));
+        for test in filter.maxima().filter(is_plain).filter(|_| window.is_some()) {
+            let operator = bounds.locate(test.operator)?;
+            kept.push((operator.file, Edit::replace(operator.range, map.source_of(operator).trim_end_matches('='))));
         }
-        self.extend(filter, &alternatives)
-    }
 
-    /// The same, after the `{{ }}` that writes a filter which cannot be edited.
-    fn add_window_at_call(&mut self, filter: &Filter, window: Option<Lookback>, not_null: &[&String]) -> Option<()> {
-        let (reading, [test]) = (&self.job.readings.incremental, &filter.comparisons[..]) else { return None };
-        let max =
-            test.bound.max().filter(|max| (max.anchor.query.is_none() || max.guarded) && filter.start.is_none())?;
-        let exactly = |is_start| {
-            self.top_level(reading, filter.span, is_start).filter(|(_, is_exact)| *is_exact).map(|(place, _)| place)
+        // After a WHERE on its line, the whole condition is laid out anew.
+        let text = map.text_of(located.file);
+        let lead = text[line_start(text, located.range.start)..located.range.start].to_ascii_lowercase();
+        let widened = match crate::source::has_word(&lead, "where") && writer.style.hang.is_none() {
+            true => map.copy(located, &widened)?,
+            false => map.edited(located, &widened)?,
         };
-        let end = exactly(false)?;
-        // Where the call writes the WHERE too, only what follows it can be joined to the filter.
-        let range = SourceRange::new(exactly(true).unwrap_or_default(), end);
-        let needs_parentheses =
-            filter.needs_parentheses || self.may_be_joined(Located { file: FileId::OUTERMOST, range });
-        let start = if needs_parentheses { Some(exactly(true)?) } else { None };
-        let change = Change { adds_floor: true, ..self.change(filter, test, window) };
-        let mut alternatives = vec![
-            self.reread(&self.written_anew(test, change, &self.steady_text(reading, test.subject)?).ok()?, not_null),
+        let not_null: Vec<String> = not_null.iter().map(|part| writer.column(part)).collect();
+        let values = [
+            ("widened", keep(&if self.is_or() { format!("({widened})") } else { widened })),
+            ("note", keep(&note("A row with no key would be added again, so it is read once."))),
+            ("not_null", keep_all(&not_null)),
+            ("before", keep(&map.copy(located, &kept)?)),
         ];
-        alternatives.extend(
-            (!not_null.is_empty() && !max.guarded).then(|| self.writer.template("empty-target/not_exists", &[])),
-        );
-
-        let branch = self.outline.branch_at(end);
-        let mut of_full_refresh = self.job.readings.full.evaluation.sql.marks.iter().filter(|mark| mark.frame == 0);
-        let is_incremental_only =
-            branch.is_some_and(|branch| !of_full_refresh.any(|mark| branch.contains(mark.source())));
-        let line = format!("{}{}", self.writer.style.newline, indentation(self.source, end));
-        let added: String = alternatives
-            .iter()
-            .map(|alternative| format!("{line}{}{} {alternative}", self.writer.style.indent, self.writer.words("or")))
-            .collect();
-        let added = if is_incremental_only {
-            added
-        } else {
-            format!("{line}{{% if is_incremental() %}}{added}{line}{{% endif %}}")
-        };
-        self.edits.model.extend(start.map(|start| Edit::insert(start, "(")));
-        self.insert_after(end, added + if start.is_some() { ")" } else { "" });
-        Some(())
+        let mut text = writer.template("missing-lookback/keyed_rows", &values);
+        text.extend(self.start()?.map(|start| writer.joined("and", &start)));
+        splices.push((located.file, Edit::replace(located.range, text)));
+        Ok(splices)
     }
 
-    /// Replaces a filter with one that reads all rows of each entity that has a row in the window.
-    fn reread_entities(
-        &mut self,
-        filter: &Filter,
-        entity: &Entity,
-        window: Option<Lookback>,
-        is_key: bool,
-    ) -> Result<(), Hold> {
-        let (located, tables) = (self.must_locate(filter.span)?, self.must_locate(entity.from)?);
-        if tables.file != located.file
-            || filter.maxima().any(|test| test.bound.max().is_some_and(|max| max.anchor.query.is_some()))
-        {
+    /// Replaces the filter with one that reads all rows of each entity that has a row in the window.
+    fn whole_entities(&self, entity: &Entity, window: Option<Lookback>, is_key: bool) -> Result<Splices, Hold> {
+        let (bounds, filter, map) = (&self.bounds, self.filter, self.bounds.map);
+        let (located, tables, writer) = (self.located()?, bounds.locate(entity.from)?, self.writer()?);
+        if tables.file != located.file || is_fetched(filter) {
             return Err(unplaced("the filter and its tables cannot be repeated in a subquery"));
         }
         let widened = filter.comparisons.iter().map(|test| {
-            self.widening(test, Change { unit: test.unit, ..self.change(filter, test, window) }, Some(located))
+            bounds.widening(test, Change { unit: test.unit, ..Change::of(filter, test, window) }, Some(located))
         });
-        let widened = self.copy(located, &widened.collect::<Result<Vec<_>, _>>()?.concat())?;
+        let widened = map.copy(located, &widened.collect::<Result<Vec<_>, _>>()?.concat())?;
         let values =
-            [("entity", keep(&entity.text)), ("tables", keep(&self.copy(tables, &[])?)), ("test", keep(&widened))];
-        let text = self.writer.template("partial-aggregate/entities", &values);
-        let is_null = format!("{} {}", entity.text, self.writer.words("is null"));
-        // A NULL is in no list. If it is a NULL key, its rows are read as they were before.
+            [("entity", keep(&entity.text)), ("tables", keep(&map.copy(tables, &[])?)), ("test", keep(&widened))];
+        let text = writer.template("partial-aggregate/entities", &values);
+        let text = writer.style.continued(&text, indentation(map.text_of(located.file), located.range.start));
+        let is_null = format!("{} {}", entity.text, writer.words("is null"));
+        // If the NULL is a key, its rows are read as they were before.
         let nulls = match (entity.never_null, is_key) {
             (true, _) => None,
             (_, false) => Some(is_null),
             (_, true) => {
-                let before = self.copy(located, &self.floors(filter, Some(located))?)?;
-                let before = if filter.comparisons.len() > 1 { format!("({before})") } else { before };
-                Some(format!("({is_null} {} {before})", self.writer.words("and")))
+                let before = map.copy(located, &bounds.floors(filter, Some(located))?)?;
+                let before = if self.is_or() { format!("({before})") } else { before };
+                Some(format!("({is_null}{})", writer.joined("and", &before)))
             }
         };
-        let text = self.writer.style.continued(&text, indentation(self.text_of(located.file), located.range.start));
-        self.push(located.file, Edit::replace(located.range, text));
-        self.extend(filter, nulls.as_slice())
-    }
-
-    /// A ranking now sees the same rows on every run, so it must choose the same one of two that tie.
-    fn break_ties(&mut self, ties: &Ties) -> Option<()> {
-        let reading = &self.job.readings.incremental;
-        let order = self.locate(ties.order).filter(|order| order.file == FileId::OUTERMOST)?;
-        let (columns, row) = super::ties::of_ranking(self.job, ties);
-        let columns = columns.as_ref().and_then(|spans| {
-            spans
-                .iter()
-                .map(|span| {
-                    Some(self.writer.column(&self.steady_text(reading, *span).filter(|_| reading.is_literal(*span))?))
-                })
-                .collect::<Option<Vec<_>>>()
-        });
-        let columns = columns.map(super::ending::distinct).filter(|columns| {
-            columns.len() <= MOST_TIE_BREAKERS && !self.writer.any(|warehouse| warehouse.ties_in_select)
-        });
-        let term = match (columns, row) {
-            (Some(columns), _) => self
-                .writer
-                .spell(Spelling::Ties, &[("columns", keep_all(Some(&columns).filter(|columns| !columns.is_empty())?))]),
-            (None, Some(row)) if !self.writer.any(|warehouse| warehouse.row_in_select) => {
-                self.writer.spell(Spelling::Row, &[("table", keep(&self.steady_text(reading, row)?))])
-            }
-            _ => None,
-        };
-        self.push(order.file, Edit::insert(order.range.end, format!(", {}", term?)));
-        Some(())
+        let nulls = nulls.map(|test| format!("{} {test}", note("A NULL is in no list.")));
+        let mut splices = self.extended(nulls.as_deref().map_or(Added::Nothing, Added::Alternative))?;
+        splices.push((located.file, Edit::replace(located.range, text)));
+        Ok(splices)
     }
 }

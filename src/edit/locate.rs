@@ -1,10 +1,20 @@
 //! Maps evaluated SQL to the source that wrote it.
 
-use super::{Edit, Editor};
-use crate::analysis::{ByMode, Place, Reading};
+use super::buffer::apply_within;
+use super::style::Style;
+use super::writer::Writer;
+use super::{Edit, Job, unplaced};
+use crate::analysis::{Place, Reading};
 use crate::jinja::{FileId, Mark, Outline, Tag, TagKind, Text};
-use crate::source::{BOM, SourceRange, has_word, line_end};
+use crate::plan::{Cause, Hold};
+use crate::source::{SourceRange, has_word};
 use crate::sql::{self, Span, Token};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+/// Stands for the evaluated SQL of an incremental run, where that is edited as a file would be.
+pub const EVALUATED: FileId = FileId(u32::MAX - 1);
 
 /// Source text that writes exactly some SQL, and can be wrapped or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,20 +29,74 @@ impl Located {
     }
 }
 
-impl<'j> Editor<'j> {
+pub struct SourceMap<'j> {
+    pub job: Job<'j>,
+    /// The model's file, its tags, and a writer in its style.
+    pub source: &'j str,
+    pub outline: Outline,
+    pub writer: Rc<Writer>,
+    macro_writers: RefCell<FxHashMap<FileId, Rc<Writer>>>,
+}
+
+fn writer_for(job: Job, path: &std::path::Path, text: &str) -> Rc<Writer> {
+    let width = job.context.subject.model.project.line_width(path);
+    let style = Style::of(text, job.context.sql, width, job.warehouse().lexicon);
+    Rc::new(Writer { style, warehouses: job.context.warehouses.to_vec() })
+}
+
+impl<'j> SourceMap<'j> {
+    pub fn new(job: Job<'j>) -> Self {
+        let (source, model) = (job.context.source, job.context.subject.model);
+        let writer = writer_for(job, &model.project.model(model.id).path, source);
+        Self { job, source, outline: Outline::of(source), writer, macro_writers: RefCell::default() }
+    }
+
+    /// A macro is edited in its own file's style, so that all its callers make the same edit.
+    pub fn writer_of(&self, id: FileId) -> Rc<Writer> {
+        let Some(file) = self.job.context.subject.model.project.macros.file(id) else { return self.writer.clone() };
+        let new = || writer_for(self.job, &file.source.path, &file.source.text);
+        self.macro_writers.borrow_mut().entry(id).or_insert_with(new).clone()
+    }
+
     pub fn text_of(&self, file: FileId) -> &'j str {
-        self.job.context.subject.model.project.macros.file(file).map_or(self.source, |file| &file.source.text)
+        let own = if file == EVALUATED { self.job.context.sql } else { self.source };
+        self.job.context.subject.model.project.macros.file(file).map_or(own, |file| &file.source.text)
     }
 
     pub fn source_of(&self, located: Located) -> &'j str {
         located.range.of(self.text_of(located.file))
     }
 
-    pub fn push(&mut self, file: FileId, edit: Edit) {
-        match file {
-            FileId::OUTERMOST => self.edits.model.push(edit),
-            _ => self.edits.macros.push((file, edit)),
-        }
+    /// A copy of some source with edits in it.
+    pub fn edited(&self, located: Located, edits: &[(FileId, Edit)]) -> Result<String, Hold> {
+        let inside = |(file, edit): &(FileId, Edit)| {
+            located.contains(Located { file: *file, range: edit.range }).then(|| edit.clone())
+        };
+        let edits: Vec<Edit> = edits
+            .iter()
+            .map(inside)
+            .collect::<Option<_>>()
+            .ok_or_else(|| unplaced("the filter is partly in a macro"))?;
+        apply_within(self.text_of(located.file), located.range, &edits)
+            .map_err(|_| unplaced("the filter's parts overlap"))
+    }
+
+    /// The same, on one line if it has no comment.
+    pub fn copy(&self, located: Located, edits: &[(FileId, Edit)]) -> Result<String, Hold> {
+        self.edited(located, edits).map(|text| one_line(&text).unwrap_or(text))
+    }
+
+    /// Fails for source that was not found, or is in a macro that this job may not edit.
+    pub fn permitted(&self, located: Option<Located>) -> Result<Located, Hold> {
+        let located = located
+            .ok_or_else(|| unplaced("the filter is built from Jinja strings, or by a macro of another project"))?;
+        let file = self.job.context.subject.model.project.macros.file(located.file);
+        let Some(file) = file.filter(|_| !self.job.may_edit_macros) else { return Ok(located) };
+        let definition = file.definitions.iter().find(|definition| definition.range.contains(located.range));
+        Err(Hold::sure(
+            Cause::SharedMacro,
+            format!("`{}` writes it", definition.map_or("a macro", |definition| &definition.name)),
+        ))
     }
 
     /// The model's file, or a macro file of its own project.
@@ -44,19 +108,13 @@ impl<'j> Editor<'j> {
             .is_none_or(|file| file.owner == Ok(0) && file.source.path.starts_with(&project.root().root))
     }
 
-    pub fn locate(&self, span: Span) -> Option<Located> {
-        let reading = &self.job.readings.incremental;
-        self.locate_in(&reading.evaluation.sql, &reading.statement.tokens, span)
-    }
-
     pub fn locate_place(&self, place: Place) -> Option<Located> {
-        let Some(query) = place.query else { return self.locate(place.span) };
-        let text = self.job.readings.incremental.evaluation.queries.get(query)?;
-        self.locate_in(
-            text,
-            &sql::tokenize(&text.string, self.job.context.subject.model.warehouse.lexicon).ok()?,
-            place.span,
-        )
+        let reading = &self.job.readings.incremental;
+        let Some(query) = place.query else {
+            return self.locate_in(&reading.evaluation.sql, &reading.statement.tokens, place.span);
+        };
+        let text = reading.evaluation.queries.get(query)?;
+        self.locate_in(text, &sql::tokenize(&text.string, self.job.warehouse().lexicon).ok()?, place.span)
     }
 
     /// The outermost source that has both ends of the span, in the model's file if possible.
@@ -93,65 +151,6 @@ impl<'j> Editor<'j> {
         found.min_by_key(|located| located.file != FileId::OUTERMOST)
     }
 
-    /// Where the model's top level writes the start or the end of a span, and whether it writes no token beyond that there.
-    pub fn top_level(&self, reading: &Reading, token: Span, is_start: bool) -> Option<(usize, bool)> {
-        let offset = if is_start { token.start } else { token.end - 1 };
-        let mark =
-            reading.evaluation.sql.marks.iter().rfind(|mark| mark.frame == 0 && mark.output.contains(&offset))?;
-        let range = edge(&self.outline, mark, if is_start { token.start } else { token.end })?;
-        Some(match is_start {
-            true => (
-                range.start,
-                mark.literal
-                    || reading.statement.token_before(token).is_none_or(|before| before.span.end <= mark.output.start),
-            ),
-            false => (
-                range.end,
-                mark.literal
-                    || reading.statement.token_after(token).is_none_or(|after| after.span.start >= mark.output.end),
-            ),
-        })
-    }
-
-    fn each_mode(&self, spans: &ByMode<Span>) -> [(&'j Reading, Span); 2] {
-        [(&self.job.readings.full, spans.full), (&self.job.readings.incremental, spans.incremental)]
-    }
-
-    /// A place in the model's file that comes right before these spans in both modes, outside as many blocks as can be.
-    pub fn place_before(&self, spans: &ByMode<Span>) -> Option<usize> {
-        let (mut place, mut least) = (usize::MAX, if self.source.starts_with(BOM) { BOM.len_utf8() } else { 0 });
-        for (reading, span) in self.each_mode(spans) {
-            place = place.min(self.top_level(reading, span, true).filter(|(_, is_exact)| *is_exact)?.0);
-            if let Some(before) = reading.statement.token_before(span) {
-                least = least.max(self.top_level(reading, before.span, false)?.0);
-            }
-        }
-        for block in self.outline.blocks.iter().filter(|block| block.range.start >= least) {
-            place = if block.range.surrounds(place) { block.range.start } else { place };
-        }
-        (least <= place).then_some(place)
-    }
-
-    /// The same, right after them. It is also after blocks that continue the clause in some other run.
-    pub fn place_after(&self, spans: &ByMode<Span>) -> Option<usize> {
-        let (mut place, mut most) = (0, self.source.len());
-        for (reading, span) in self.each_mode(spans) {
-            place = place.max(self.top_level(reading, span, false).filter(|(_, is_exact)| *is_exact)?.0);
-            if let Some(after) = reading.statement.token_after(span) {
-                most = most.min(self.top_level(reading, after.span, true)?.0);
-            }
-        }
-        let mut blocks: Vec<_> = self.outline.blocks.iter().filter(|block| block.range.end <= most).collect();
-        blocks.sort_by_key(|block| block.range.end);
-        for block in blocks {
-            let word = block.branches.first().map_or("", |branch| first_word(branch.of(self.source))).to_lowercase();
-            let goes_on = !["order", "limit", "fetch", "settings", ";", ""].contains(&word.as_str())
-                && self.source.get(place..block.range.start).is_some_and(|gap| first_word(gap).is_empty());
-            place = if block.range.surrounds(place) || goes_on { block.range.end } else { place };
-        }
-        (place <= most).then_some(place)
-    }
-
     /// Whether Jinja could write an AND right before or after a condition, in some other run.
     pub fn may_be_joined(&self, Located { file, range }: Located) -> bool {
         let text = self.text_of(file);
@@ -181,30 +180,6 @@ impl<'j> Editor<'j> {
         false
     }
 
-    /// The end of the line, if only a comment follows `place` on it.
-    pub fn past_comment(&self, file: FileId, place: usize) -> usize {
-        let text = self.text_of(file);
-        let (end, rest) = (line_end(text, place), text[place..line_end(text, place)].trim());
-        let is_comment = rest.starts_with("--")
-            && !rest.contains("{%")
-            && !rest.contains("{#")
-            && rest.matches("{{").count() == rest.matches("}}").count()
-            || rest.starts_with("{#") && rest.find("#}") == Some(rest.len() - 2) && !rest.ends_with("-#}");
-        if is_comment { end } else { place }
-    }
-
-    /// Inserts text that starts with whitespace, which a tag just before must not trim away.
-    pub fn insert_after(&mut self, place: usize, text: String) {
-        if self
-            .outline
-            .tag_at(place.saturating_sub(1))
-            .is_some_and(|tag| tag.range.end == place && self.source[..place - 2].ends_with('-'))
-        {
-            self.edits.model.push(Edit::replace(SourceRange::new(place - 3, place - 2), ""));
-        }
-        self.edits.model.push(Edit::insert(place, text));
-    }
-
     /// Evaluated SQL that is the same in every run, so that it can be written into the file.
     pub fn steady_text(&self, reading: &Reading, span: Span) -> Option<String> {
         let text = span.of(reading.sql());
@@ -213,7 +188,7 @@ impl<'j> Editor<'j> {
 }
 
 /// For literal text, the place of an output offset in it. For a `{{ }}`, the whole tag.
-fn edge(outline: &Outline, mark: &Mark, offset: u32) -> Option<SourceRange> {
+pub fn edge(outline: &Outline, mark: &Mark, offset: u32) -> Option<SourceRange> {
     match mark.literal {
         true => Some(SourceRange::empty(mark.source().start + (offset - mark.output.start) as usize)),
         false => outline.tag_at(mark.source().start).filter(|tag| tag.kind == TagKind::Print).map(|tag| tag.range),
@@ -221,7 +196,7 @@ fn edge(outline: &Outline, mark: &Mark, offset: u32) -> Option<SourceRange> {
 }
 
 /// The first word of some source, past comments.
-fn first_word<'t>(text: &'t str) -> &'t str {
+pub fn first_word<'t>(text: &'t str) -> &'t str {
     let comment = |rest: &'t str| match rest.get(..2)? {
         "--" | "//" => Some(rest.split_once('\n').unwrap_or_default().1),
         "/*" => Some(rest.split_once("*/")?.1),
@@ -230,4 +205,14 @@ fn first_word<'t>(text: &'t str) -> &'t str {
     };
     let rests = std::iter::successors(Some(text.trim_start()), |rest| Some(comment(rest)?.trim_start()));
     rests.last().and_then(|rest| rest.split_whitespace().next()).unwrap_or_default()
+}
+
+/// Nothing if it has a comment, which would swallow the rest.
+pub fn one_line(text: &str) -> Option<String> {
+    let join = |so_far: String, line: &str| {
+        let is_tight = so_far.is_empty() || so_far.ends_with('(') || line.starts_with(')');
+        format!("{so_far}{}{line}", if is_tight { "" } else { " " })
+    };
+    let has_comment = ["--", "//", "#"].iter().any(|comment| text.contains(comment));
+    (!has_comment).then(|| text.lines().map(str::trim).filter(|line| !line.is_empty()).fold(String::new(), join))
 }

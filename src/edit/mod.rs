@@ -1,20 +1,30 @@
 //! Splices a plan's rewrites into the source, and checks the result.
 //!
 //! Nothing is reprinted. A position in evaluated SQL is mapped to the literal text or the `{{ }}` that wrote it, and new
-//! text goes in there, in the file's own style. [`check`] then evaluates and analyses the edited model from scratch.
+//! text goes in there, in the file's own style. The lines that this touches are then broken to fit. [`check`] evaluates
+//! and analyses the edited model from scratch.
 
+mod atoms;
 mod bounds;
 mod buffer;
 mod check;
+mod columns;
 mod config;
 mod ending;
 mod filters;
+mod hash;
+mod in_place;
+mod inline;
+mod layout;
 mod locate;
 mod outcomes;
+mod outer;
 mod outer_guard;
+mod places;
 mod shape;
 mod sources;
 mod style;
+mod tail;
 mod ties;
 mod wrap;
 mod writer;
@@ -24,12 +34,13 @@ pub use buffer::{Conflict, Edit, apply, sorted};
 pub use check::{Before, check};
 
 use crate::analysis::Readings;
-use crate::jinja::{FileId, Outline};
+use crate::jinja::FileId;
 use crate::plan::{Cause, Context, Hold, Part, Rewrites};
+use crate::project::Warehouse;
 use crate::source::SourceFile;
-use std::collections::BTreeSet;
+use locate::SourceMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use writer::Writer;
 
 /// The edits of one plan.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,13 +48,6 @@ pub struct Edits {
     pub model: Vec<Edit>,
     pub macros: Vec<(FileId, Edit)>,
     pub others: Vec<FileEdits>,
-}
-
-impl Edits {
-    fn insertions(&self) -> BTreeSet<(FileId, Edit)> {
-        let all = self.model.iter().map(|edit| (FileId::OUTERMOST, edit.clone())).chain(self.macros.iter().cloned());
-        all.filter(|(_, edit)| edit.range.start == edit.range.end).collect()
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +67,9 @@ impl PartialEq for FileEdits {
 /// A rewrite that cannot be made, and why.
 pub type Refusal = (Part, Hold);
 
+/// Edits of the model's file and of macros, before their lines are fitted.
+type Splices = Vec<(FileId, Edit)>;
+
 /// One model's plan, with all that it was made from.
 #[derive(Clone, Copy)]
 pub struct Job<'j> {
@@ -74,46 +81,55 @@ pub struct Job<'j> {
     pub allow_unsafe: bool,
 }
 
-struct Editor<'j> {
-    job: Job<'j>,
-    source: &'j str,
-    outline: Outline,
-    writer: Writer<'j>,
-    edits: Edits,
-}
+impl<'j> Job<'j> {
+    /// The one that the readings are for.
+    fn warehouse(self) -> &'j Warehouse {
+        self.context.subject.model.warehouse
+    }
 
-impl Editor<'_> {
-    /// A failure leaves the edits as they were.
-    fn attempt<E>(&mut self, work: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<(), E> {
-        let before = self.edits.clone();
-        work(self).inspect_err(|_| self.edits = before)
+    /// The surrogate key, if the output does not have it yet.
+    fn new_column(self) -> Option<&'j str> {
+        self.rewrites
+            .surrogate
+            .as_ref()
+            .filter(|surrogate| !surrogate.exists)
+            .map(|surrogate| surrogate.column.as_str())
     }
 }
+
+const ONE_TEXT: &str = "one piece of Jinja writes filters that need different edits";
 
 fn unplaced(reason: impl ToString) -> Hold {
     Hold::sure(Cause::Placement, reason)
 }
 
 pub fn edits(job: Job) -> Result<Edits, Refusal> {
-    let source = job.context.source;
-    let writer =
-        Writer { style: style::Style::of(source, &job.readings.incremental), warehouses: job.context.warehouses };
-    let mut editor = Editor { job, source, outline: Outline::of(source), writer, edits: Edits::default() };
-    let rewrites = job.rewrites;
+    let (map, rewrites) = (SourceMap::new(job), job.rewrites);
+    let (mut splices, mut edits) = (Splices::new(), Edits::default());
     if let Some(widen) = &rewrites.widen {
-        editor.widen(widen).map_err(|hold| (Part::Widen, hold))?;
+        splices.extend(filters::widen(&map, widen).map_err(|hold| (Part::Widen, hold))?);
     }
     if let Some(guard) = rewrites.guard {
-        editor.guard_empty_table(guard).map_err(|hold| (Part::Guard, hold))?;
+        splices.extend(filters::guard_empty_table(&map, guard).map_err(|hold| (Part::Guard, hold))?);
     }
+    let mut by_file = BTreeMap::<FileId, Vec<Edit>>::new();
+    splices.into_iter().for_each(|(file, edit)| by_file.entry(file).or_default().push(edit));
+    let mut model = by_file.remove(&FileId::OUTERMOST).unwrap_or_default();
     if let Some(surrogate) = &rewrites.surrogate {
-        editor.rekey(surrogate).map_err(|hold| (Part::Surrogate, hold))?;
+        let rekeyed = config::rekey(&map, surrogate).map_err(|hold| (Part::Surrogate, hold))?;
+        model.extend(rekeyed.model);
+        edits.others = rekeyed.others;
     }
-    editor.finish_query()?;
+    let model = ending::finish_query(&map, model)?;
+
     let blamed = rewrites.parts().into_iter().find(|part| *part != Part::Surrogate).unwrap_or(Part::Surrogate);
-    editor.edits.model = buffer::sorted(editor.edits.model)
-        .map_err(|Conflict| (blamed, unplaced("one piece of Jinja writes filters that need different edits")))?;
-    editor.edits.macros.sort();
-    editor.edits.macros.dedup();
-    Ok(editor.edits)
+    let fitted = |file, edits| {
+        layout::fitted(map.text_of(file), edits, &map.writer_of(file).style, job.warehouse().lexicon)
+            .map_err(|Conflict| (blamed, unplaced(ONE_TEXT)))
+    };
+    edits.model = fitted(FileId::OUTERMOST, model)?;
+    for (file, unfitted) in by_file {
+        edits.macros.extend(fitted(file, unfitted)?.into_iter().map(|edit| (file, edit)));
+    }
+    Ok(edits)
 }

@@ -41,15 +41,10 @@ impl<'r> Shape<'r> {
         self.reading.statement.tokens_in(self.body()).windows(3).any(starts_ctes)
     }
 
-    /// Whether ORDER BY and the like still work on a SELECT from the output.
-    pub fn tail_can_move(self, is_output: impl Fn(&Name) -> bool) -> bool {
-        let can_move = |expr: &Expr| match &expr.kind {
-            Kind::Column { table: None, name } => is_output(name),
-            kind => matches!(kind, Kind::Number),
-        };
-        self.query.tail.is_none()
-            || self.query.order_by.iter().all(|order| can_move(&order.expr))
-                && self.select.is_none_or(|select| select.distinct_on.is_empty())
+    /// Whether a LIMIT or a DISTINCT ON goes by the final ORDER BY.
+    pub fn order_chooses_rows(self) -> bool {
+        let chooses = |select: &Select| select.top.is_some() || !select.distinct_on.is_empty();
+        self.query.limit.is_some() || self.query.tail.is_some() && self.select.is_some_and(chooses)
     }
 
     /// The final SELECT, if it gives one row for each that it reads, so that a ranking can join it.

@@ -18,6 +18,8 @@ const TAKE_WORDS: [&str; 9] = ["extract", "convert", "trim", "diff", "date", "ti
 pub enum Inside {
     /// A star selects it, so it goes by its name.
     Name,
+    /// The star of this table selects it.
+    Of(Span),
     Written(Span),
 }
 
@@ -35,21 +37,26 @@ impl<'r> Scope<'r> {
 
     /// How to name an output column.
     pub fn inside(self, name: &Name) -> Option<Inside> {
-        let Some(expr) = self.value(name) else { return self.is_from_star(name).then_some(Inside::Name) };
+        let Some(expr) = self.value(name) else { return self.in_star(name) };
         let is_short = expr.span.end - expr.span.start <= LONGEST_REPEATED && !expr.span.of(self.sql).contains('\n');
         let is_simple =
             expr.column().is_some() || is_short && matches!(expr.kind, Kind::Call { .. } | Kind::Cast { .. });
-        (is_simple && !self.sources(expr)?.is_empty()).then_some(Inside::Written(expr.span))
+        (is_simple && !self.sources(expr, &|_| false)?.is_empty()).then_some(Inside::Written(expr.span))
     }
 
-    fn is_from_star(self, name: &Name) -> bool {
-        let [table] = &self.select.from[..] else { return false };
+    fn in_star(self, name: &Name) -> Option<Inside> {
         let mut others = self.select.items.iter().filter(|item| item.expr().is_none());
-        match (others.next().map(|item| &item.kind), others.next()) {
-            (Some(ItemKind::Star(star)), None) => {
-                star.of.is_none_or(|owner| table.is_called(&owner)) && !star.replaced.contains(name)
+        let (Some(ItemKind::Star(star)), None) = (others.next().map(|item| &item.kind), others.next()) else {
+            return None;
+        };
+        match (&self.select.from[..], star.of) {
+            _ if star.replaced.contains(name) || star.except.contains(name) => None,
+            ([table], owner) => owner.is_none_or(|owner| table.is_called(&owner)).then_some(Inside::Name),
+            (tables, owner) => {
+                let table = tables.iter().find(|table| owner.is_some_and(|owner| table.is_called(&owner)))?;
+                let is_one_word = !table.span.of(self.sql).contains(['.', ' ']);
+                table.alias.map(|(_, span)| span).or(is_one_word.then_some(table.span)).map(Inside::Of)
             }
-            _ => false,
         }
     }
 
@@ -58,14 +65,35 @@ impl<'r> Scope<'r> {
         named.any(|item| item.expr().is_none_or(|value| value.column() != Some(name)))
     }
 
+    /// Names whose values decide that of an item, for breaking ties. Any of them may be a column or an alias.
+    pub fn deciding(self, expr: &Expr) -> Option<Vec<Span>> {
+        let is_read_elsewhere = |name: &Name| {
+            let mut others =
+                self.select.items.iter().filter_map(|item| item.expr()).filter(|other| other.span != expr.span);
+            others.any(|other| other.any(|part| part.column() == Some(name)))
+        };
+        // In `upper(name) as name` either reading decides the item. An alias of another item must be one that all
+        // clauses read as the list does.
+        let is_own =
+            |name: &Name| self.value(name).is_some_and(|value| value.span == expr.span) && !is_read_elsewhere(name);
+        let is_alike = |name: &Name| {
+            self.warehouse.aliases_in_where
+                && self
+                    .value(name)
+                    .is_some_and(|value| !value.any(|part| part.window().is_some() || part.query().is_some()))
+        };
+        self.sources(expr, &|name| is_own(name) || is_alike(name))
+    }
+
     /// The columns that an expression is computed from, if those are sure.
-    pub fn sources(self, expr: &Expr) -> Option<Vec<Span>> {
+    fn sources(self, expr: &Expr, may_be_alias: &dyn Fn(&Name) -> bool) -> Option<Vec<Span>> {
         let (mut sources, mut units) = (Vec::new(), Vec::new());
         let is_unsure = expr.find(&mut |part| {
             match &part.kind {
                 Kind::Column { .. } if units.contains(&part.span) => {}
                 Kind::Column { table: None, name }
-                    if self.is_alias(name) || part.span != expr.span && Unit::parse(name).is_some() =>
+                    if self.is_alias(name) && !may_be_alias(name)
+                        || part.span != expr.span && Unit::parse(name).is_some() =>
                 {
                     return Some(());
                 }
@@ -75,8 +103,10 @@ impl<'r> Scope<'r> {
                 | Kind::Opaque
                 | Kind::Hole
                 | Kind::Star(_)
-                | Kind::Other
                 | Kind::Binary(Operator::Other | Operator::JsonText) => return Some(()),
+                // A subscript or a path reads a nested value, and a spatial function a shape. Neither can be sorted.
+                Kind::Other if part.span.of(self.sql).contains(['[', ':', '.']) => return Some(()),
+                Kind::Call { name, .. } if name.starts_with("st_") => return Some(()),
                 Kind::Call { name, .. } if part.args.len() > 1 && TAKE_WORDS.iter().any(|word| name.contains(word)) => {
                     match self.unit_of(part) {
                         Some(unit) => units.push(unit),

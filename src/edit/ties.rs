@@ -1,17 +1,23 @@
 //! What makes the same version of a row win on every run, when two have the same time.
 
-use super::Job;
+use super::locate::SourceMap;
 use super::shape::Shape;
 use super::sources::Scope;
-use crate::analysis::{Basis, Column, Ties, Type, Volatility};
+use super::writer::keep;
+use super::{Edit, Job};
+use crate::analysis::{Basis, Column, Place, Ties, Volatility};
+use crate::jinja::FileId;
 use crate::plan::{Cause, Hold};
 use crate::project::Spelling;
+use crate::relational::Type;
 use crate::sql::{Expr, Item, Name, Select, Span};
 
 /// More columns than this are not listed where the whole row can break ties.
 const FEW: usize = 8;
 /// The same, where sorting by the whole row takes a CTE of its own.
 const FEW_WITHOUT_CTE: usize = 20;
+/// More columns than this are not added to an author's ranking.
+const MOST_ADDED: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TieBreak {
@@ -20,8 +26,11 @@ pub enum TieBreak {
     Row(Vec<Name>),
 }
 
-/// The tie-break of a new dedup.
-pub fn of_dedup(job: Job) -> Result<TieBreak, Hold> {
+/// The shortest tie-break of a new dedup, and a list of columns that would do in its place.
+pub fn of_dedup(job: Job) -> Result<(TieBreak, Option<TieBreak>), Hold> {
+    if job.context.subject.settings.skips_tie_breaks {
+        return Ok((TieBreak::Columns(Vec::new()), None));
+    }
     let (facts, warehouses) = (job.context.facts, job.context.warehouses);
     let is_used = |column: &&Column| {
         facts.key.iter().any(|part| part.column() == Some(&column.name))
@@ -39,18 +48,48 @@ pub fn of_dedup(job: Job) -> Result<TieBreak, Hold> {
     let is_fixed = facts.output.both().iter().all(|output| output.is_fixed);
     let few = if warehouses.iter().any(|warehouse| warehouse.row_in_select) { FEW_WITHOUT_CTE } else { FEW };
     if is_fixed && (others.len() <= few || !sorts_rows) {
-        Ok(TieBreak::Columns(others))
+        Ok((TieBreak::Columns(others), None))
     } else if sorts_rows {
-        Ok(TieBreak::Row(left_out.iter().map(|column| column.name).collect()))
+        Ok((
+            TieBreak::Row(left_out.iter().map(|column| column.name).collect()),
+            is_fixed.then_some(TieBreak::Columns(others)),
+        ))
     } else if facts.order.basis == Basis::Setting || job.allow_unsafe {
-        Ok(TieBreak::Columns(Vec::new()))
+        Ok((TieBreak::Columns(Vec::new()), None))
     } else {
         Err(Hold::doubt(Cause::NoTieBreak, "the model's columns are not all known, and a whole row cannot be sorted"))
     }
 }
 
+pub fn distinct(mut texts: Vec<String>) -> Vec<String> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    texts.retain(|text| seen.insert(text.to_lowercase()));
+    texts
+}
+
+/// Adds a last term to the order of a ranking that the model has, if one can be written.
+pub fn break_ties(map: &SourceMap, ties: &Ties) -> Option<(FileId, Edit)> {
+    let (reading, writer) = (&map.job.readings.incremental, &map.writer);
+    let order = map.locate_place(Place { query: None, span: ties.order, binds_tightly: false })?;
+    if order.file != FileId::OUTERMOST || map.job.context.subject.settings.skips_tie_breaks {
+        return None;
+    }
+    let (columns, row) = of_ranking(map.job, ties);
+    let text = |span| Some(writer.column(&map.steady_text(reading, span).filter(|_| reading.is_literal(span))?));
+    let columns = columns.and_then(|spans| spans.into_iter().map(text).collect()).map(distinct);
+    let term = match columns
+        .filter(|columns| columns.len() <= MOST_ADDED && !writer.any(|warehouse| warehouse.ties_in_select))
+    {
+        Some(columns) if columns.is_empty() => None,
+        Some(columns) => writer.ties(&columns, ""),
+        None if writer.any(|warehouse| warehouse.row_in_select) => None,
+        None => writer.spell(Spelling::Row, &[("table", keep(&map.steady_text(reading, row?)?))]),
+    };
+    Some((order.file, Edit::insert(order.range.end, format!(", {}", writer.ascending(&term?)))))
+}
+
 /// What can break the ties of a ranking that the model has: columns, and the name of its whole row.
-pub fn of_ranking(job: Job, ties: &Ties) -> (Option<Vec<Span>>, Option<Span>) {
+fn of_ranking(job: Job, ties: &Ties) -> (Option<Vec<Span>>, Option<Span>) {
     let (reading, output) = (&job.readings.incremental, &job.context.facts.output.incremental);
     let (shape, sql) = (Shape::of(reading), reading.sql());
     let Some(select) = shape.select_at(ties.order).filter(|select| select.group_by.is_none()) else {
@@ -60,10 +99,10 @@ pub fn of_ranking(job: Job, ties: &Ties) -> (Option<Vec<Span>>, Option<Span>) {
         item.name.and_then(|(name, _)| output.column(&name)).is_some_and(|column| column.volatility.changes())
     };
     let sources = |select: &Select, is_skipped: &dyn Fn(&Expr) -> bool| {
-        let scope = Scope { select, sql, warehouse: job.context.subject.model.warehouse };
+        let scope = Scope { select, sql, warehouse: job.warehouse() };
         let values: Vec<&Expr> =
             select.items.iter().filter(|item| !is_stamp(item)).map(Item::expr).collect::<Option<_>>()?;
-        let each = values.into_iter().filter(|value| !is_skipped(value)).map(|value| scope.sources(value));
+        let each = values.into_iter().filter(|value| !is_skipped(value)).map(|value| scope.deciding(value));
         Some(each.collect::<Option<Vec<_>>>()?.concat())
     };
     let bare = |span: Span| reading.statement.tokens_in(span).last().map(|token| token.span);

@@ -1,5 +1,6 @@
 //! Renders the templates in `transforms/`, in the model's keyword case and for all its warehouses.
 
+use super::atoms::NOTE;
 use super::style::Style;
 use crate::project::{Spelling, Warehouse};
 use crate::source::has_word;
@@ -28,8 +29,8 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_filter("keep", |text: &str| keep(text));
     let files = templates! {
         "missing-dedup/ranking" "missing-dedup/first" "missing-dedup/with_ties" "missing-dedup/select"
-        "missing-lookback/reread" "missing-lookback/from_this" "missing-lookback/zero_safe" "missing-lookback/not_loaded"
-        "missing-lookback/not_older"
+        "missing-lookback/keyed_rows" "missing-lookback/from_this" "missing-lookback/zero_safe" "missing-lookback/not_loaded"
+        "missing-lookback/not_older" "missing-lookback/superseded" "clock-watermark/earlier"
         "partial-aggregate/entities" "empty-target/floor" "empty-target/not_exists"
     };
     for (name, text) in files {
@@ -53,12 +54,17 @@ pub fn keep_some(text: Option<&str>) -> Value {
     text.map(keep).unwrap_or_default()
 }
 
-pub struct Writer<'w> {
-    pub style: Style,
-    pub warehouses: &'w [&'static Warehouse],
+/// A remark for the reader, which becomes a comment above the condition or the column after it.
+pub fn note(text: &str) -> String {
+    format!("{}{text}{}", NOTE[0], NOTE[1])
 }
 
-impl Writer<'_> {
+pub struct Writer {
+    pub style: Style,
+    pub warehouses: Vec<&'static Warehouse>,
+}
+
+impl Writer {
     pub fn all(&self, can: impl Fn(&Warehouse) -> bool) -> bool {
         self.warehouses.iter().all(|warehouse| can(warehouse))
     }
@@ -91,7 +97,7 @@ impl Writer<'_> {
     /// One text if the warehouses agree, or else a Jinja choice between theirs.
     pub fn for_each(&self, text: impl Fn(&Warehouse) -> Option<String>) -> Option<String> {
         let mut choices: Vec<(String, Vec<String>)> = Vec::new();
-        for warehouse in self.warehouses {
+        for warehouse in &self.warehouses {
             let (text, name) = (text(warehouse)?, format!("'{}'", warehouse.name));
             match choices.iter_mut().find(|(known, _)| *known == text) {
                 Some((_, names)) => names.push(name),
@@ -103,10 +109,10 @@ impl Writer<'_> {
         let branch = |(place, (text, names)): (usize, &(String, Vec<String>))| {
             let test =
                 if let [name] = &names[..] { format!("== {name}") } else { format!("in [{}]", names.join(", ")) };
-            format!("{{% {} target.type {test} %}}{text}", if place == 0 { "if" } else { "elif" })
+            format!("{{% {} target.type {test} %}} {text} ", if place == 0 { "if" } else { "elif" })
         };
         let branches: String = choices.iter().enumerate().map(branch).collect();
-        Some(if branches.is_empty() { last } else { format!("{branches}{{% else %}}{last}{{% endif %}}") })
+        Some(if branches.is_empty() { last } else { format!("{branches}{{% else %}} {last} {{% endif %}}") })
     }
 
     /// A column's name, to stand alone. After AS or a dot a reserved word needs no quotes, but alone it does: `user` is
@@ -121,7 +127,34 @@ impl Writer<'_> {
 
     /// Keywords in the file's case.
     pub fn words(&self, keywords: &str) -> String {
-        if self.style.upper_keywords { keywords.to_uppercase() } else { keywords.to_owned() }
+        if self.style.case.keywords { keywords.to_uppercase() } else { keywords.to_owned() }
+    }
+
+    pub fn aliased(&self, value: &str, name: &str) -> String {
+        format!("{value} {} {name}", self.words("as"))
+    }
+
+    pub fn clause(&self, keyword: &str, condition: &str) -> String {
+        format!("{} {condition}", self.words(keyword))
+    }
+
+    /// A further condition, after `and` or `or`. A note at its start goes before that word.
+    pub fn joined(&self, word: &str, condition: &str) -> String {
+        match condition.split_once(NOTE[1]).filter(|_| condition.starts_with(NOTE[0])) {
+            Some((note, rest)) => format!(" {note}{} {}{rest}", NOTE[1], self.words(word)),
+            None => format!(" {}", self.clause(word, condition)),
+        }
+    }
+
+    /// Beside a term that is descending, linters ask for the word.
+    pub fn ascending(&self, term: &str) -> String {
+        format!("{term} {}", self.words("asc"))
+    }
+
+    /// Columns as sort terms, without the last one's direction. `key` is the ranking's.
+    pub fn ties(&self, columns: &[String], key: &str) -> Option<String> {
+        let comma = keep(&format!("{}, ", self.ascending("")));
+        self.spell(Spelling::Ties, &[("columns", keep_all(columns)), ("key", keep(key)), ("comma", comma)])
     }
 
     fn cased(&self, rendered: &str) -> String {
@@ -133,7 +166,7 @@ impl Writer<'_> {
             }
             let mut in_string = false;
             for word in piece.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
-                let is_upper = if word.ends_with('(') { self.style.upper_functions } else { self.style.upper_keywords };
+                let is_upper = if word.ends_with('(') { self.style.case.functions } else { self.style.case.keywords };
                 let stays = in_string || !is_upper || word.bytes().any(|byte| byte.is_ascii_uppercase());
                 cased.push_str(&if stays { word.to_owned() } else { word.to_uppercase() });
                 in_string ^= word.ends_with('\'');

@@ -2,9 +2,8 @@
 
 use super::style::{indentation, newline_of};
 use super::{Edit, FileEdits, apply, unplaced};
-use crate::limits;
 use crate::plan::Hold;
-use crate::project::{Declared, yaml};
+use crate::project::{Declared, Project, yaml};
 use crate::source::{BOM, SourceFile, SourceRange, shown};
 use serde_json::Value as Json;
 use std::path::Path;
@@ -12,13 +11,10 @@ use std::sync::Arc;
 
 const DBT_UTILS: [&str; 2] = ["package: dbt-labs/dbt_utils", r#"version: [">=1.0.0", "<2.0.0"]"#];
 
-pub fn add_dbt_utils(path: &Path) -> Result<FileEdits, Hold> {
-    let is_new = !path.exists();
-    let file = match is_new {
-        true => SourceFile { path: path.to_owned(), text: String::new() },
-        false => SourceFile::read(path, limits::YAML_FILE_BYTES)
-            .map_err(|cause| unplaced(format!("{}: {cause}", shown(path))))?,
-    };
+pub fn add_dbt_utils(project: &Project, path: &Path) -> Result<FileEdits, Hold> {
+    let file = project.file_at(path).transpose().map_err(|cause| unplaced(format!("{}: {cause}", shown(path))))?;
+    let is_new = file.is_none();
+    let file = file.unwrap_or_else(|| SourceFile { path: path.to_owned(), text: String::new() });
     add_item(Arc::new(file), is_new, "packages", &DBT_UTILS, |document| Some(document))
 }
 

@@ -75,6 +75,8 @@ pub struct OuterGuard {
 pub enum Skip {
     /// The table has the key, with this column at least as great.
     Version(String),
+    /// The table has the key, with a greater value in this column, or with a value where the row has NULL.
+    Superseded(String),
     /// The table has the key, with the same values in these columns.
     Content(Vec<Name>),
 }

@@ -9,6 +9,7 @@ mod detect;
 mod discover;
 mod environment;
 mod globals;
+mod line_width;
 mod macros;
 mod mentions;
 mod observed;
@@ -29,7 +30,7 @@ pub use observed::{Counts, FACTS_FILE, Observations, Observed, ObservedKey, Rows
 pub use packages::DbtUtils;
 pub use properties::Properties;
 pub use settings::{Assertion, ModelSettings, Settings};
-pub use warehouse::{NullSafety, Spelling, Warehouse};
+pub use warehouse::{InexactText, NullSafety, Spelling, Warehouse};
 pub use window::Lookback;
 
 use crate::error::{Error, Result};
@@ -96,6 +97,7 @@ pub struct Project {
     other_sql: OnceLock<Vec<SourceFile>>,
     dbt_utils: OnceLock<DbtUtils>,
     mentions: OnceLock<mentions::Mentions>,
+    line_widths: line_width::LineWidths,
 }
 
 /// A `dbt_project.yml` setting that lists folders, its older name, and dbt's default.
@@ -238,6 +240,7 @@ impl Project {
             by_name,
             other_sql: OnceLock::new(),
             mentions: OnceLock::new(),
+            line_widths: Default::default(),
             dbt_utils: OnceLock::new(),
         }
     }
@@ -274,6 +277,16 @@ impl Project {
         own.copied()
             .or(listed.is_empty().then_some(MACROS.2))
             .map(|folder| root.root.join(folder.trim_start_matches("./")))
+    }
+
+    /// A file that a fix would write. Nothing if nothing has that path.
+    pub fn file_at(&self, path: &Path) -> Option<std::result::Result<SourceFile, String>> {
+        path.symlink_metadata().ok().map(|_| SourceFile::read(path, limits::YAML_FILE_BYTES))
+    }
+
+    /// The longest line that sqlfluff or sqlfmt allows in a file, if the project uses either.
+    pub fn line_width(&self, file: &Path) -> Option<usize> {
+        self.line_widths.of(file, &self.root().root)
     }
 
     /// The SQL files that are neither models nor macros.

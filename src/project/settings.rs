@@ -45,6 +45,7 @@ pub struct ModelSettings {
     pub lookback: Option<Lookback>,
     /// Output columns that order a key's versions, the greatest first.
     pub order_by: Vec<String>,
+    pub skips_tie_breaks: bool,
     pub ignore_rules: Vec<String>,
     /// Each value, and whether it was said of this model alone.
     pub assertions: BTreeMap<Assertion, (bool, bool)>,
@@ -52,7 +53,10 @@ pub struct ModelSettings {
 
 impl ModelSettings {
     pub fn keys() -> Vec<&'static str> {
-        ["lookback", "order_by", "ignore_rules"].into_iter().chain(Assertion::ALL.map(Assertion::key)).collect()
+        ["lookback", "order_by", "break_ties", "ignore_rules"]
+            .into_iter()
+            .chain(Assertion::ALL.map(Assertion::key))
+            .collect()
     }
 
     /// Lays a `dbt_idem` mapping over these settings.
@@ -64,13 +68,13 @@ impl ModelSettings {
         match key {
             "lookback" => self.lookback = Some(yaml::text(value).parse()?),
             "order_by" => self.order_by = names(key, value)?,
+            "break_ties" => self.skips_tie_breaks = !boolean(key, value)?,
             "ignore_rules" => self.ignore_rules.extend(names(key, value)?),
             _ => {
                 let assertion = Assertion::ALL.into_iter().find(|assertion| assertion.key() == key);
                 let assertion =
                     assertion.ok_or_else(|| Error::unknown("setting", key, &[other_keys, &Self::keys()].concat()))?;
-                let holds = yaml::boolean(value).ok_or_else(|| Error::new(format!("`{key}` must be true or false")))?;
-                self.assertions.insert(assertion, (holds, of_one_model));
+                self.assertions.insert(assertion, (boolean(key, value)?, of_one_model));
             }
         }
         Ok(())
@@ -130,6 +134,10 @@ fn mapping(value: &Json) -> Result<impl Iterator<Item = (&String, &Json)>> {
         Json::Object(_) | Json::Null => Ok(value.as_object().into_iter().flat_map(Map::iter)),
         _ => Err(Error::new("the settings must be a mapping of keys to values")),
     }
+}
+
+fn boolean(key: &str, value: &Json) -> Result<bool> {
+    yaml::boolean(value).ok_or_else(|| Error::new(format!("`{key}` must be true or false")))
 }
 
 fn strings(key: &str, value: &Json) -> Result<Vec<String>> {

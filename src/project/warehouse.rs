@@ -32,6 +32,9 @@ pub struct Warehouse {
     pub cannot_partition_by_float: bool,
     pub boolean_has_no_text: bool,
     pub text_is_rounded: bool,
+    pub inexact_text: Vec<InexactText>,
+    pub prunes_on_constants: bool,
+    pub alters_iceberg_apart: bool,
     pub ties_in_select: bool,
     pub row_in_select: bool,
     pub row_is_hash: bool,
@@ -49,10 +52,21 @@ pub enum NullSafety {
     Never,
 }
 
+/// A way in which a value's text can fail to stand for it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InexactText {
+    Digits,
+    Zone,
+    AnyZone,
+    Letters,
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Hash)]
 #[serde(rename_all = "snake_case")]
 pub enum Spelling {
     Minus,
+    Pasted,
     Floor,
     Trunc,
     Latest,

@@ -71,7 +71,8 @@ FEW = "id, status, amount, details, updated_at"
 MANY = FEW + "".join(f", amount + {number} as amount_{number}" for number in range(14))
 STAMP = "current_timestamp as loaded_at"
 GRAIN = ", meta={'dbt_idem': {'key_is_grain': true}}"
-NO_BACKFILL = ("athena", "clickhouse")
+# On SQL Server, the hash of a part of unknown type may lose letters.
+NO_BACKFILL = ("athena", "clickhouse", "sqlserver")
 # Ties need an order on the whole row. Redshift has none, and the others have a hash, which a stamp would change.
 NO_ROW_ORDER = ("redshift",)
 ROW_IS_HASHED = ("trino", "athena", "sqlserver", "fabric")

@@ -41,7 +41,7 @@ def test_fixed_model_parses(project, name):
     warehouse, fixed = project[0], project[1][name]
     print(fixed.text)
     assert fixed.is_clean != (warehouse in CASES[name].held_on), fixed.findings
-    model, table = Model(fixed.text, fixed.macros, Engine()), Table({"id": "integer"}, [])
+    model, table = Model(fixed.text, fixed.macros, Engine()), Table({"id": "integer"}, [{"id": 1}])
     dialect = warehouse.replace("sqlserver", "tsql")
     for sql in [model.render(), model.render(table)]:
         tree = sqlglot.parse_one(sql, dialect)

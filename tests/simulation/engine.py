@@ -40,7 +40,8 @@ class Engine:
 
     def change(self, statements, name, table):
         """The table after a backfill. An engine that cannot write computes the value that the UPDATE sets."""
-        column, value = re.search(r"set (\w+) = (.*) where \1 is null", statements[-1], re.S).groups()
+        update = re.search(r"set (\w+) = (.*)\swhere \1 is null", statements[-1], re.S)
+        column, value = update.groups() if update else (re.search(r"add \w+ \(?(\w+)", statements[-1])[1], "'none'")
         return (
             table if column in table.kinds else self.query(f"select *, {value} as {column} from {name}", {name: table})
         )

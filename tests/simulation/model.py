@@ -63,7 +63,10 @@ class Model:
             "statement": lambda name, caller, **_: results.update({name: run_query and run_query(caller())}) or "",
             "load_result": lambda name: {"data": results[name].rows},
             "adapter": SimpleNamespace(get_columns_in_relation=lambda _: columns),
-            "dbt": SimpleNamespace(type_string=lambda: self.engine.types["text"]),
+            "dbt": SimpleNamespace(
+                type_string=lambda: self.engine.types["text"],
+                hash=lambda part: self.engine.md5.format(f"cast({part} as {self.engine.types['text']})"),
+            ),
             "dbt_utils": SimpleNamespace(generate_surrogate_key=self.surrogate_key),
         }
         macros = vars(self.macros.make_module(context))
@@ -72,9 +75,15 @@ class Model:
 
     def hook_statements(self, table):
         statements = []
+
+        def run_query(sql):
+            if unfilled := re.search(r"select count.* where (\w+) is null", sql):
+                return SimpleNamespace(rows=[[sum(row.get(unfilled[1]) is None for row in table.rows)]])
+            return statements.append(sql)
+
         with suppress(KeyError):
-            statements.append(self.render(table, statements.append, compiled(self.config["pre_hook"])))
-        return statements
+            statements.append(self.render(table, run_query, compiled(self.config["pre_hook"])))
+        return [statement for statement in statements if statement.strip()]
 
     def select(self, delivery, table=None):
         """The rows that the model's query gives."""

@@ -1,1 +1,1 @@
-{{ ranking }} = 1{% if null_key %} or {{ null_key }} is null{% endif %}
+{{ ranking }} = 1{% if null_key %} {{ note }} or {{ null_key }} is null{% endif %}

@@ -1,1 +1,1 @@
-{{ subject }} {{ operator }} (select {{ bound }} from {{ this }})
+{{ subject }} {{ operator }} (select {{ bound }} from {{ this }}{% if alias %} as {{ alias }}{% endif %})

@@ -1,8 +1,9 @@
 //! Only `unique_key` guards against duplicates.
 
-use crate::analysis::{Basis, Evidence, Type};
+use crate::analysis::{Basis, Evidence};
 use crate::model::Strategy;
 use crate::plan::{Anchor, Cause, Context, Dedup, Finding, Hold, Obstacles, Rule};
+use crate::relational::Type;
 
 pub fn missing_dedup(context: Context) -> Option<(Finding, Dedup, Obstacles)> {
     let facts = context.facts;

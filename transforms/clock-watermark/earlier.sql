@@ -1,0 +1,1 @@
+least({{ stamp }}, max({{ own }}))

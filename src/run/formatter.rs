@@ -8,9 +8,11 @@ use crate::limits;
 use crate::source::{SourceFile, is_sql, real_path, shown};
 use crate::temporary::Draft;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use regex::Regex;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 /// The words that a formatter may drop, or spell in another way, with no change of meaning.
 const OPTIONAL: [&str; 17] = [
@@ -115,10 +117,10 @@ impl Run<'_> {
 
 /// A name, a number or a keyword that is nowhere in the new text. A table's alias that nothing uses may go.
 fn lost_word(old: &str, new: &str) -> Option<String> {
-    static WORD: std::sync::LazyLock<regex::Regex> =
-        std::sync::LazyLock::new(|| regex::Regex::new(r"(\)\s*\}\}[ \t]+(?:as[ \t]+)?)?(\w+)").expect("valid"));
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\)\s*\}\}[ \t]+(?:as[ \t]+)?)?(\w+)").expect("valid"));
     let (old, new) = (old.to_lowercase(), new.to_lowercase());
-    let kept: rustc_hash::FxHashSet<&str> = new.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let kept: FxHashSet<&str> = WORD.captures_iter(&new).filter_map(|found| Some(found.get(2)?.as_str())).collect();
     let mut words = WORD.captures_iter(&old).filter(|found| found.get(1).is_none()).map(|found| found[2].to_owned());
     words.find(|word| !kept.contains(word.as_str()) && !OPTIONAL.contains(&word.as_str()))
 }

@@ -1,4 +1,4 @@
-# What tests/ci needs: pre-commit, the schemas of CI files, a Markdown parser and actionlint.
+# What tests/ci needs: pre-commit, sqlfmt, the schemas of CI files, a Markdown parser and actionlint.
 python_environment target/tools/ci tests/ci/requirements.txt
 if [ ! -x target/tools/actionlint/bin/actionlint ]; then
     command -v micromamba >/dev/null || fail "the tests install actionlint with micromamba; put it on PATH"

@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
         super::interactive::interview(&options, output)?;
     }
     let mut report = run::examine(&options)?;
-    output.warn(&report.warnings);
+    output.warn(if arguments.interactive { &[] } else { &report.warnings });
     let (mut refused, mut committed) = (Vec::new(), None);
     if arguments.dry_run {
         output.diff(&report)?;

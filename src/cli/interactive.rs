@@ -31,6 +31,7 @@ pub fn interview(options: &Options, output: &Output) -> Result<()> {
     let (options, mut asked) = (Options { formatter: None, is_last: false, ..options.clone() }, Asked::new());
     loop {
         let report = run::examine(&options)?;
+        output.warn(if asked.is_empty() { &report.warnings } else { &[] });
         let open = questions(&report, &asked);
         if open.is_empty() {
             return Ok(());

@@ -87,7 +87,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     // It draws only on a terminal.
     let progress = if output.quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
     progress.enable_steady_tick(Duration::from_millis(100));
-    let outcome = migration.run(&progress, |wait| progress.suspend(|| output.note_wait(wait)));
+    let outcome = migration.run(&progress, |wait| progress.suspend(|| output.note_wait(wait)), |all| output.warn(all));
     progress.finish_and_clear();
     let outcome = outcome?;
     output.styled(&outcome.table(output.verbose))?;

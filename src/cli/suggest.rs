@@ -85,6 +85,7 @@ impl Job<'_> {
     fn review(&self, base: git2::Oid, head: git2::Oid) -> Result<Review> {
         let wanted = Wanted { old: self.arguments.all, notes: self.arguments.notes };
         Review::of(&self.repository, base, head, &self.options, wanted)
+            .inspect(|review| self.output.warn(&review.report.warnings))
     }
 
     fn flags(&self) -> String {

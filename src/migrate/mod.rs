@@ -88,8 +88,8 @@ impl Outcome {
 }
 
 impl Migration {
-    /// `on_wait` hears of each wait for a rate limit.
-    pub fn run(&self, progress: &ProgressBar, on_wait: impl Fn(Duration)) -> Result<Outcome> {
+    /// `on_wait` hears of each wait for a rate limit, and `warn` of what is amiss before anything is written.
+    pub fn run(&self, progress: &ProgressBar, on_wait: impl Fn(Duration), warn: impl Fn(&[String])) -> Result<Outcome> {
         let first = self.options.paths.iter().find(|path| path.exists());
         let repository = Repository::around(first.map_or(Path::new("."), |path| path))?;
         let mut base = Base::find(&repository, self.base.as_deref(), self.remote.as_deref())?;
@@ -104,7 +104,8 @@ impl Migration {
             base.check_room(&repository, self.reach >= Reach::Push)?;
         }
         progress.set_message(format!("Analysing {}", base.name));
-        let Plan { branches, earlier, summary } = Plan::new(self, &repository, &base, pulls.as_ref())?;
+        let Plan { branches, earlier, summary, warnings } = Plan::new(self, &repository, &base, pulls.as_ref())?;
+        progress.suspend(|| warn(&warnings));
 
         let (none, mut errors) = (Branch::default(), Vec::new());
         let mut all: Vec<Work> = branches

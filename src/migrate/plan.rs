@@ -22,6 +22,7 @@ pub struct Plan {
     pub earlier: Earlier,
     /// What is fixed and held back, as `fix` says it.
     pub summary: String,
+    pub warnings: Vec<String>,
 }
 
 pub struct Planned {
@@ -93,7 +94,7 @@ impl Plan {
             })
         };
         let branches = batches.iter().map(planned).collect::<Result<_>>()?;
-        Ok(Self { branches, earlier, summary: super::summary::not_fixed(&report) })
+        Ok(Self { branches, earlier, summary: super::summary::not_fixed(&report), warnings: report.warnings.clone() })
     }
 }
 

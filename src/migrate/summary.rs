@@ -11,9 +11,8 @@ pub(super) fn not_fixed(report: &Report) -> String {
     let line = |(number, what): &(usize, &str)| {
         format!("{WARNING}{what} {}{WARNING:#}; `dbt-idem check` says why.\n", count(*number, "model"))
     };
-    let warnings = report.warnings.iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}\n"));
     let done = report.fixes().next().map(|_| format!("Of the models: {}.\n", achievements(&report.models)));
-    done.into_iter().chain(parts.iter().filter(|(number, _)| *number > 0).map(line)).chain(warnings).collect()
+    done.into_iter().chain(parts.iter().filter(|(number, _)| *number > 0).map(line)).collect()
 }
 
 impl Outcome {

@@ -94,8 +94,8 @@ impl Selector {
                 let from_project = candidates.project.root().root.join(&term.value);
                 Path::new(&term.written).exists() || from_project.exists()
             };
-            !(matches!(term.method, Method::Path(_)) && exists())
-                && !candidates.project.model_ids().any(|id| term.matches(candidates, id))
+            let is_real_path = matches!(term.method, Method::Path(_)) && exists();
+            !is_real_path && !candidates.project.model_ids().any(|id| term.matches(candidates, id))
         };
         self.0.iter().flatten().filter(is_idle).map(|term| term.written.clone()).collect()
     }

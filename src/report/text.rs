@@ -117,7 +117,7 @@ fn in_full<'r>(cause: &Cause<'_, 'r>) -> Group<'r> {
         (code, Severity::Note) => Level::NOTE.primary_title(first.message).id(code),
     };
     let differs = cause.iter().any(|other| other.message != first.message);
-    let example = differs.then(|| format!("; the text here is that of {}", first.model.name)).unwrap_or_default();
+    let example = if differs { format!("; the text here is that of {}", first.model.name) } else { String::new() };
     let shared = sharers(cause).map(|sharers| ("shared", sharers + &example));
     let notes = shared.into_iter().chain(first.notes().into_iter().filter(|_| first.code != NOT_ANALYSED));
     title.element(snippet(file, range)).elements(notes.map(|(label, note)| Level::NOTE.with_name(label).message(note)))

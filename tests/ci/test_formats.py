@@ -96,7 +96,9 @@ def test_rdjson_counts_bytes_and_its_suggestions_are_whole(checkout, places):
 def test_github_has_one_command_a_line(checkout, places):
     listed = []
     for line in output(checkout, "github", cwd=checkout.root / "models").splitlines():
-        properties = dict(pair.split("=") for pair in re.fullmatch(r"::(?:error|warning|notice) ([^:]+)::.+", line)[1].split(","))
+        properties = dict(
+            pair.split("=") for pair in re.fullmatch(r"::(?:error|warning|notice) ([^:]+)::.+", line)[1].split(",")
+        )
         listed.append((unquote(properties["file"]), int(properties["line"]), properties["title"][10:-1]))
     assert sorted(listed) == places
 

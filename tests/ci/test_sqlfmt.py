@@ -17,7 +17,9 @@ def test_every_fixed_file_passes_sqlfmt_and_stays_fixed(tmp_path, tool):
         if not re.search(r"(?m)^(include|flag|warehouse):", header):
             project = {"dbt_project.yml": "name: shop\nprofile: shop\n", "dbt-idem.yml": "warehouse: duckdb\n"}
             project |= dict(zip(parts[::2], parts[1::2], strict=True))
-            files |= {f"case_{number}/{name}": text + "-- ⚠️\n" * name.endswith(".sql") for name, text in project.items()}
+            files |= {
+                f"case_{number}/{name}": text + "-- ⚠️\n" * name.endswith(".sql") for name, text in project.items()
+            }
     checkout = Checkout(tmp_path / "repository", tool, files)
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     checkout.tool("fix", "--commit", "--format-with", "sqlfmt", env=home)

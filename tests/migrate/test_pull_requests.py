@@ -68,7 +68,13 @@ def test_the_description_has_what_a_reviewer_needs(forge):
     forge.estate.move_base(MIXED)
     forge.migrate()
     bodies = dict(zip(branches(forge), (pull.body for pull in forge.pulls), strict=True))
-    for part in ["re-reads 3 days of rows", "- [ ] No row is more than 3 days late", "Deploying", "Reverting", "Change:"]:
+    for part in [
+        "re-reads 3 days of rows",
+        "- [ ] No row is more than 3 days late",
+        "Deploying",
+        "Reverting",
+        "Change:",
+    ]:
         assert part in bodies["a"]
     assert re.search(r"```sql\n[^`]*ref\('one'\)", bodies["a"])
     assert re.search(r'```mermaid\n[^`]*"one".* --> .*"report"', bodies["a"])

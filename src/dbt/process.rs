@@ -297,8 +297,12 @@ fn is_bare_script(program: &Path) -> bool {
 
 /// Interrupts a process group, so that dbt cancels its queries. On Windows the console does that.
 fn stop(group: u32) {
-    if cfg!(unix) && group != 0 {
-        _ = Command::new("sh").args(["-c", &format!("kill -INT -{group}")]).stderr(Stdio::null()).status();
+    if group != 0 {
+        #[cfg(unix)]
+        {
+            use nix::sys::signal::{Signal, killpg};
+            _ = killpg(nix::unistd::Pid::from_raw(group.cast_signed()), Signal::SIGINT);
+        }
     }
 }
 

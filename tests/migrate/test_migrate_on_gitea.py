@@ -40,13 +40,13 @@ def test_open_update_and_merge_in_reverse(gitea, tmp_path, tool):  # noqa: F811
 
     migrate("--push")
     tips = estate.tips(remote=True)
-    assert len(tips) == 5 and pulls() == {}
+    assert len(tips) == 6 and pulls() == {}
     migrate("--open-pr")
     opened = pulls()
     assert sorted(branch for branch, _ in opened.values()) == [f"dbt-idem/{name}" for name in tips]
 
     states = [line.split("  ")[-2].strip() for line in migrate("--open-pr").splitlines()[1:]]
-    assert states == ["up to date"] * 5 and pulls() == opened and estate.tips(remote=True) == tips
+    assert states == ["up to date"] * 6 and pulls() == opened and estate.tips(remote=True) == tips
 
     estate.move_base({"models/a/one.sql": FIXABLE.replace("amount", "amount, tax"), "models/b/four.sql": FIXABLE})
     migrate("--open-pr")

@@ -3,7 +3,7 @@
 use super::locate::{EVALUATED, Located, SourceMap};
 use super::shape::Shape;
 use super::writer::{Writer, keep};
-use super::{Edit, Splices, unplaced};
+use super::{Edit, MacroEdits, Splices, unplaced};
 use crate::analysis::{Comparison, Filter, Max, Place, Step, Unit};
 use crate::jinja::{FileId, HOLE_END, HOLE_START, Mark};
 use crate::plan::Hold;
@@ -60,15 +60,26 @@ pub struct Bounds<'b> {
     pub map: &'b SourceMap<'b>,
     /// The edits are of the evaluated SQL, and not of the source that wrote it.
     is_evaluated: bool,
+    /// What the job must allow for an edit to go into a macro.
+    needed: MacroEdits,
 }
 
 impl<'b> Bounds<'b> {
     pub fn in_source(map: &'b SourceMap<'b>) -> Self {
-        Self { map, is_evaluated: false }
+        Self { map, is_evaluated: false, needed: MacroEdits::All }
     }
 
     pub fn in_evaluated(map: &'b SourceMap<'b>) -> Self {
-        Self { map, is_evaluated: true }
+        Self { map, is_evaluated: true, needed: MacroEdits::All }
+    }
+
+    /// For edits that only guard against an empty table.
+    pub fn of_floors(map: &'b SourceMap<'b>) -> Self {
+        Self { needed: MacroEdits::Floors, ..Self::in_source(map) }
+    }
+
+    pub fn permitted(self, located: Option<Located>) -> Result<Located, Hold> {
+        self.map.permitted(located, self.needed)
     }
 
     fn find(self, place: Place) -> Option<Located> {
@@ -80,7 +91,7 @@ impl<'b> Bounds<'b> {
     }
 
     pub fn locate(self, span: Span) -> Result<Located, Hold> {
-        self.map.permitted(self.find(Place { query: None, span, binds_tightly: false }))
+        self.permitted(self.find(Place { query: None, span, binds_tightly: false }))
     }
 
     /// The edits that make a comparison re-read its window. With `within`, they lie inside that source.
@@ -158,7 +169,7 @@ impl<'b> Bounds<'b> {
         let found = located
             .filter(|(located, _)| within.is_none_or(|within| within.contains(*located)))
             .min_by_key(|(located, _)| located.file != FileId::OUTERMOST);
-        let located = map.permitted(found.map(|(located, _)| located))?;
+        let located = self.permitted(found.map(|(located, _)| located))?;
         let Some((_, Spot { place, operand, aligned })) = found else { return Err(unplaced("the bound has no place")) };
         if place.query.is_some() && map.source.to_lowercase().contains("['max") {
             return Err(unplaced("the fetched maximum is read by its column's name, which would change"));
@@ -166,7 +177,7 @@ impl<'b> Bounds<'b> {
         let writer = map.writer_of(located.file);
         let is_whole = place.query.is_none() && place.span == test.bound_span;
         let mut value =
-            map.source_of(operand.map_or(Ok(located), |operand| map.permitted(self.find(operand)))?).to_owned();
+            map.source_of(operand.map_or(Ok(located), |operand| self.permitted(self.find(operand)))?).to_owned();
         if is_whole && max.is_some_and(|max| max.anchor.query.is_some()) {
             value = pasted_as_time(&writer, test, &value)?;
         }

@@ -26,6 +26,11 @@ impl Edit {
         Self::replace(SourceRange::new(start, old.len() - shared), &new[start..new.len() - shared])
     }
 
+    /// Whether it changes a byte of the range, or one next to it.
+    pub fn touches(&self, range: SourceRange) -> bool {
+        self.range.start <= range.end && range.start <= self.range.end
+    }
+
     pub fn replace(range: SourceRange, text: impl Into<String>) -> Self {
         Self { range, text: text.into() }
     }

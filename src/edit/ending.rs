@@ -17,7 +17,7 @@ use crate::source::has_word;
 use crate::sql::Name;
 
 /// A query with more lines than this gets a longer tie-break if that spares it being indented.
-const MOST_INDENTED: usize = 20;
+pub const MOST_INDENTED: usize = 20;
 
 /// What is added to a query.
 #[derive(Debug, Default, PartialEq)]

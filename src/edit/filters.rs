@@ -16,7 +16,7 @@ use crate::sql::{Token, TokenKind};
 
 pub fn guard_empty_table(map: &SourceMap, guard: EmptyGuard) -> Result<Splices, Hold> {
     let guard = |filter: &Filter| {
-        let editor = FilterEditor { bounds: Bounds::in_source(map), filter };
+        let editor = FilterEditor { bounds: Bounds::of_floors(map), filter };
         match guard {
             EmptyGuard::Floor if let Some(floor) = editor.bounds.floor_at_start(filter) => Ok(vec![floor]),
             EmptyGuard::Floor => Ok([editor.bounds.floors(filter, None)?, editor.extended(Added::Nothing)?].concat()),
@@ -38,7 +38,7 @@ pub fn widen(map: &SourceMap, widen: &Widen) -> Result<Splices, Hold> {
         let editor = FilterEditor { bounds: Bounds::in_source(map), filter };
         let not_null: Vec<&String> = widen.guarded_parts.iter().filter_map(|part| filter.key[*part].as_ref()).collect();
         let mut own = match (*window, &filter.groups.entity) {
-            (None, _) => editor.bounds.floors(filter, None)?,
+            (None, _) => Bounds::of_floors(map).floors(filter, None)?,
             (Some(window), Some(entity)) => editor.whole_entities(entity, window, !not_null.is_empty())?,
             (Some(window), None) => editor.widened(window, &not_null).or_else(|hold| {
                 let inlined = FilterEditor { bounds: Bounds::in_evaluated(map), filter }.widened(window, &not_null);
@@ -99,8 +99,9 @@ impl FilterEditor<'_> {
     /// The full refresh's own lower bound, which an empty table must now get too.
     fn start(&self) -> Result<Option<String>, Hold> {
         let (map, full) = (self.bounds.map, &self.bounds.map.job.readings.full);
-        let copy =
-            |span| map.copy(map.permitted(map.locate_in(&full.evaluation.sql, &full.statement.tokens, span))?, &[]);
+        let copy = |span| {
+            map.copy(self.bounds.permitted(map.locate_in(&full.evaluation.sql, &full.statement.tokens, span))?, &[])
+        };
         self.filter.start.map(copy).transpose()
     }
 

@@ -3,7 +3,7 @@
 use super::buffer::apply_within;
 use super::style::Style;
 use super::writer::Writer;
-use super::{Edit, Job, unplaced};
+use super::{Edit, Job, MacroEdits, unplaced};
 use crate::analysis::{Place, Reading};
 use crate::jinja::{FileId, Mark, Outline, Tag, TagKind, Text};
 use crate::plan::{Cause, Hold};
@@ -86,12 +86,12 @@ impl<'j> SourceMap<'j> {
         self.edited(located, edits).map(|text| one_line(&text).unwrap_or(text))
     }
 
-    /// Fails for source that was not found, or is in a macro that this job may not edit.
-    pub fn permitted(&self, located: Option<Located>) -> Result<Located, Hold> {
+    /// Fails for source that was not found, or is in a macro and the job does not allow what is `needed`.
+    pub fn permitted(&self, located: Option<Located>, needed: MacroEdits) -> Result<Located, Hold> {
         let located = located
             .ok_or_else(|| unplaced("the filter is built from Jinja strings, or by a macro of another project"))?;
         let file = self.job.context.subject.model.project.macros.file(located.file);
-        let Some(file) = file.filter(|_| !self.job.may_edit_macros) else { return Ok(located) };
+        let Some(file) = file.filter(|_| self.job.macro_edits < needed) else { return Ok(located) };
         let definition = file.definitions.iter().find(|definition| definition.range.contains(located.range));
         Err(Hold::sure(
             Cause::SharedMacro,

@@ -70,13 +70,22 @@ pub type Refusal = (Part, Hold);
 /// Edits of the model's file and of macros, before their lines are fitted.
 type Splices = Vec<(FileId, Edit)>;
 
+/// What a plan may write into the project's macros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MacroEdits {
+    None,
+    /// Guards against an empty table, which suit a caller whatever its key is.
+    Floors,
+    All,
+}
+
 /// One model's plan, with all that it was made from.
 #[derive(Clone, Copy)]
 pub struct Job<'j> {
     pub context: Context<'j>,
     pub readings: &'j Readings,
     pub rewrites: &'j Rewrites,
-    pub may_edit_macros: bool,
+    pub macro_edits: MacroEdits,
     /// An edit is made in spite of a doubt.
     pub allow_unsafe: bool,
 }

@@ -103,9 +103,12 @@ impl<'r> Scope<'r> {
                 | Kind::Opaque
                 | Kind::Hole
                 | Kind::Star(_)
-                | Kind::Binary(Operator::Other | Operator::JsonText) => return Some(()),
-                // A subscript or a path reads a nested value, and a spatial function a shape. Neither can be sorted.
-                Kind::Other if part.span.of(self.sql).contains(['[', ':', '.']) => return Some(()),
+                | Kind::Binary(Operator::Other) => return Some(()),
+                // In `a.f()`, `a` may be a schema.
+                Kind::Other if self.warehouse.lexicon.method_calls && part.span.of(self.sql).contains('.') => {
+                    return Some(());
+                }
+                // A shape cannot be sorted.
                 Kind::Call { name, .. } if name.starts_with("st_") => return Some(()),
                 Kind::Call { name, .. } if part.args.len() > 1 && TAKE_WORDS.iter().any(|word| name.contains(word)) => {
                     match self.unit_of(part) {

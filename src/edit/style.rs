@@ -14,7 +14,8 @@ pub struct Style {
     pub indent: String,
     /// How far in an AND is, if the first condition stays on the line of its WHERE.
     pub hang: Option<String>,
-    pub indents_ctes: bool,
+    /// Nothing if the file does not show it.
+    pub indents_ctes: Option<bool>,
     pub leading_commas: bool,
     /// Several columns may share the line of their SELECT.
     pub packs_columns: bool,
@@ -133,7 +134,10 @@ impl Style {
             case: words.case().or_else(|| Words::of(evaluated, lexicon).case()).unwrap_or_default(),
             indent: ["  ", "\t", "    "].into_iter().max_by_key(count).unwrap_or("    ").to_owned(),
             hang: hang.map(|(.., step)| (*step).to_owned()),
-            indents_ctes: cte_steps.is_empty() || cte_steps.iter().any(|step| !step.is_empty()),
+            // With no CTE to go by, only a linter can ask for it: the project's, or one whose default width the file keeps.
+            indents_ctes: (!cte_steps.is_empty())
+                .then(|| cte_steps.iter().any(|step| !step.is_empty()))
+                .or((width.is_some() || longest <= OWN_WIDTH[0]).then_some(true)),
             leading_commas: commas.map(leads).sum::<i32>() > 0,
             packs_columns: lines().any(|line| {
                 starts_with_word(line, &["select"]) && line.split('(').next().is_some_and(|list| list.contains(", "))

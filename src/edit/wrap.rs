@@ -1,7 +1,7 @@
 //! Puts an [`Ending`] into the model's file.
 
 use super::buffer::apply_within;
-use super::ending::Ending;
+use super::ending::{Ending, MOST_INDENTED};
 use super::locate::SourceMap;
 use super::places::Places;
 use super::shape::Shape;
@@ -163,16 +163,18 @@ impl<'p> Placer<'p> {
         }
 
         let (style, base) = (self.map.writer.style.clone(), indentation(self.map.source, start).to_owned());
+        // Indenting a long query would bury the fix in the diff.
+        let indents = style.indents_ctes.unwrap_or(range.of(self.map.source).lines().count() <= MOST_INDENTED);
         let mut ctes: Vec<(&String, String)> = Vec::new();
         match &ending.wrapper {
-            Some(wrapper) => ctes.push((wrapper, self.take_indented(range, &spans)?)),
+            Some(wrapper) => ctes.push((wrapper, self.take_indented(range, &spans, indents)?)),
             // `select * from cte` goes, and must take nothing else with it.
             None if ["{", "--", "/*", "#", "//"].iter().any(|other| range.of(self.map.source).contains(other)) => {
                 return Err(NO_END);
             }
             None => {}
         }
-        let inner = format!("{base}{}", if style.indents_ctes { &style.indent } else { "" });
+        let inner = format!("{base}{}", if indents { &style.indent } else { "" });
         ctes.extend(ending.ctes.iter().map(|(name, text)| (name, style.continued(text, &inner))));
         let (newline, is_airy) = (
             style.newline,
@@ -213,8 +215,8 @@ impl<'p> Placer<'p> {
         }
     }
 
-    /// The text of a range with the edits inside it, which are then dropped, one level further in.
-    fn take_indented(&mut self, range: SourceRange, spans: &ByMode<Span>) -> Placed<String> {
+    /// The text of a range with the edits inside it, which are then dropped, one level further in if it `indents`.
+    fn take_indented(&mut self, range: SourceRange, spans: &ByMode<Span>, indents: bool) -> Placed<String> {
         // A `config()` call that goes before the query is no part of it.
         let is_inside = |edit: &Edit| range.contains(edit.range) && edit.range.end > range.start;
         let (inside, outside) = std::mem::take(&mut self.edits).into_iter().partition::<Vec<_>, _>(is_inside);
@@ -234,7 +236,7 @@ impl<'p> Placer<'p> {
                             .any(|line| ['\'', '"'].iter().any(|quote| line.matches(*quote).count() % 2 == 1))
                 },
             );
-        if !self.map.writer.style.indents_ctes
+        if !indents
             || has_long_jinja_string
             || self.map.job.readings.both().into_iter().zip(spans.both()).any(has_long_string)
         {

@@ -127,9 +127,9 @@ impl Cause {
                 ["dbt_utils cannot make the key", "", "use dbt_utils 1.0 or later, with its default handling of NULL"]
             }
             Self::SharedMacro => [
-                "the filter is in a macro whose callers need different edits",
+                "the filter is in a macro that others rely on",
                 "",
-                "move the filter into the model, or fix the macro's other callers",
+                "move the filter into the model, or fix the caller that is in the way",
             ],
             Self::Placement => [
                 "the edit has no safe place in the file",

@@ -120,7 +120,7 @@ impl Baseline {
             let off =
                 model.findings.iter().filter(|found| is_accepted(found.rule)).map(|found| found.rule.name().into());
             let rules = run.rules.without(RuleSet::named(&off.collect::<Vec<String>>())?);
-            let again = Run { rules, ..run.clone() }.examine(model.id, false)?;
+            let again = Run { rules, ..run.clone() }.examine(model.id, crate::edit::MacroEdits::None)?;
             (model.findings, model.fix) = again.map(|again| (again.findings, again.fix)).unwrap_or_default();
         }
         model.findings.retain(|finding| !is_accepted(finding.rule));

@@ -4,7 +4,7 @@ use super::anchor::locate;
 use super::solve::{Solution, View};
 use super::{Fix, ModelReport, Reported, Run, Unanalysed};
 use crate::analysis::{Problem, Subject};
-use crate::edit::{Edit, FileEdits, apply};
+use crate::edit::{Edit, FileEdits, MacroEdits, apply};
 use crate::error::Result;
 use crate::jinja::Template;
 use crate::model::{Model, Placeholder};
@@ -39,7 +39,7 @@ struct Round {
 
 impl Run<'_> {
     /// Nothing for a model that is not incremental, or is disabled.
-    pub(super) fn examine(&self, id: ModelId, may_edit_macros: bool) -> Result<Option<ModelReport>> {
+    pub(super) fn examine(&self, id: ModelId, macro_edits: MacroEdits) -> Result<Option<ModelReport>> {
         let file = self.project.model(id);
         let mut report = ModelReport {
             id,
@@ -64,7 +64,7 @@ impl Run<'_> {
             trial: None,
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            self.fill(&mut report, may_edit_macros).map(|()| self.check_suppressions(&mut report))
+            self.fill(&mut report, macro_edits).map(|()| self.check_suppressions(&mut report))
         }));
         match outcome.unwrap_or_else(|_| {
             Err(Problem::new("dbt-idem failed on it, which is a bug; please report it, with the model").into())
@@ -82,14 +82,14 @@ impl Run<'_> {
         }
     }
 
-    fn fill(&self, report: &mut ModelReport, may_edit_macros: bool) -> std::result::Result<(), Stop> {
+    fn fill(&self, report: &mut ModelReport, macro_edits: MacroEdits) -> std::result::Result<(), Stop> {
         let source = self.project.model(report.id).source().map_err(Problem::new)?.clone();
         // All else is judged on the model as it is meant.
         let uncalled = source.text.contains("is_incremental").then(|| uncalled_is_incremental(&source.text)).flatten();
         let calls: Vec<Edit> =
             uncalled.iter().flat_map(|(_, places)| places).map(|place| Edit::insert(place.end, "()")).collect();
         let mut text = apply(&source.text, &calls).unwrap_or_default();
-        let (mut round, rules) = self.round(report, &text, may_edit_macros, true)?;
+        let (mut round, rules) = self.round(report, &text, macro_edits, true)?;
         let unshifted = |offset: usize| {
             offset
                 - 2 * calls
@@ -131,7 +131,7 @@ impl Run<'_> {
                 edits = vec![Edit::difference(&source.text, &text)];
             }
             let Some(Ok((next, _))) = (solution.has_more && fix.macros.is_empty())
-                .then(|| self.round(&mut report.clone(), &text, false, false))
+                .then(|| self.round(&mut report.clone(), &text, MacroEdits::None, false))
             else {
                 break;
             };
@@ -163,8 +163,7 @@ impl Run<'_> {
         fix.files.extend(solution.edits.others.iter().cloned());
         for edits in solution.edits.macros.chunk_by(|a, b| a.0 == b.0) {
             let Some(file) = self.project.macros.file(edits[0].0) else { continue };
-            let is_edited =
-                |place: &usize| edits.iter().any(|(_, edit)| file.definitions[*place].range.contains(edit.range));
+            let is_edited = |place: &usize| edits.iter().any(|(_, edit)| edit.touches(file.definitions[*place].range));
             fix.macros.extend((0..file.definitions.len()).filter(is_edited).map(|place| (edits[0].0, place)));
             fix.files.push(FileEdits {
                 file: file.source.clone(),
@@ -176,7 +175,7 @@ impl Run<'_> {
 
     /// The rules that find something in another text of the model.
     pub(super) fn rules_found_in(&self, report: &ModelReport, text: &str) -> Option<Vec<Rule>> {
-        let (round, _) = self.round(&mut report.clone(), text, false, false).ok()?;
+        let (round, _) = self.round(&mut report.clone(), text, MacroEdits::None, false).ok()?;
         Some(round.findings.iter().map(|finding| finding.rule).collect())
     }
 
@@ -184,7 +183,7 @@ impl Run<'_> {
         &self,
         report: &mut ModelReport,
         text: &str,
-        may_edit_macros: bool,
+        macro_edits: MacroEdits,
         is_first: bool,
     ) -> std::result::Result<(Round, RuleSet), Stop> {
         let template = Template::parse(text);
@@ -234,11 +233,11 @@ impl Run<'_> {
             report.explanation = Some(views[0].explain());
         }
 
-        let safe = self.solve(&views, false, true, may_edit_macros);
+        let safe = self.solve(&views, false, true, macro_edits);
         let has_doubt =
             safe.plan.findings.iter().any(|finding| finding.hold.as_ref().is_some_and(|hold| hold.is_doubt));
         let is_applied = self.options.unsafe_fixes;
-        let bold = has_doubt.then(|| self.solve(&views, true, is_applied, may_edit_macros && is_applied));
+        let bold = has_doubt.then(|| self.solve(&views, true, is_applied, macro_edits));
         let grade = |finding: &Finding| {
             let in_bold = bold.iter().flat_map(|bold| &bold.plan.findings).find(|other| other.rule == finding.rule);
             let (grade, hold) = match (&finding.hold, in_bold.map(|other| &other.hold)) {

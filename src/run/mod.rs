@@ -3,6 +3,7 @@
 mod affected;
 mod anchor;
 mod baseline;
+mod callers;
 mod changes;
 mod configure;
 mod evidence;
@@ -194,7 +195,8 @@ fn examine_project(
         boundary: project::repository_root(root).or(outermost.map(PathBuf::as_path)).unwrap_or(root),
     };
     // A few models take a hundred times as long as the rest, so each is a task of its own.
-    let examined: Vec<_> = models.par_iter().with_max_len(1).map(|id| run.examine(*id, true)).collect();
+    let examined: Vec<_> =
+        models.par_iter().with_max_len(1).map(|id| run.examine(*id, crate::edit::MacroEdits::All)).collect();
     let mut reports: Vec<ModelReport> = examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     // The macros of a model that the baseline lists are no more to be edited than the model.
     excluded.extend(baseline.iter().flat_map(|baseline| baseline.models_in(&project)));

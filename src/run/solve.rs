@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::analysis::{Facts, Readings, Subject, Upstream};
-use crate::edit::{self, Before, Edits, Job, Refusal};
+use crate::edit::{self, Before, Edits, Job, MacroEdits, Refusal};
 use crate::jinja::{Site, Template};
 use crate::plan::{self, Cause, Context, Hold, Plan, RuleSet};
 
@@ -50,7 +50,7 @@ impl Run<'_> {
         views: &[View],
         allow_unsafe: bool,
         is_checked: bool,
-        may_edit_macros: bool,
+        macro_edits: MacroEdits,
     ) -> Solution {
         let mut refused: Vec<Refusal> = Vec::new();
         loop {
@@ -60,7 +60,7 @@ impl Run<'_> {
                 if plan.rewrites.is_empty() {
                     return Ok(Solution { plan, ..Solution::default() });
                 }
-                let job = Job { context, readings, rewrites: &plan.rewrites, may_edit_macros, allow_unsafe };
+                let job = Job { context, readings, rewrites: &plan.rewrites, macro_edits, allow_unsafe };
                 let edits = edit::edits(job)?;
                 let before = Before { template: view.template, plan: &plan, flipped: &view.flipped, allow_unsafe };
                 let has_more = is_checked && edit::check(job, &edits, &before)?;

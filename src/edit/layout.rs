@@ -85,7 +85,8 @@ impl Page<'_> {
         if own.first()?.range.start < line.start || own.last()?.range.end > line.end || own.len() > MOST_ATOMS {
             return None;
         }
-        let mut breaker = Breaker { text: self.text, style: self.style, lines: Vec::new() };
+        let mut breaker =
+            Breaker { text: self.text, style: self.style, is_last: own.len() == rest.len(), lines: Vec::new() };
         breaker.fit(own, indentation(self.text, line.start));
         Some(breaker.lines.join(self.style.newline))
     }
@@ -166,6 +167,13 @@ impl Run<'_> {
         Some(joints("or")).filter(|found| !found.is_empty()).unwrap_or_else(|| joints("and"))
     }
 
+    /// Where the first condition of a QUALIFY ends, and the inside of its window.
+    fn opening_ranking(self, joints: &[usize]) -> Option<(usize, (usize, usize))> {
+        let end = joints.first().copied().unwrap_or(self.atoms.len());
+        let first = Run { atoms: &self.atoms[..end], ..self };
+        self.is(0, &["qualify"]).then(|| first.longest_brackets())?.map(|inside| (end, inside))
+    }
+
     /// The inside of the longest pair of brackets. Pairs that hold only each other open as one.
     fn longest_brackets(self) -> Option<(usize, usize)> {
         let pairs = self.units().into_iter().filter(|(first, last)| last - first > 1).filter_map(|(first, last)| {
@@ -182,6 +190,8 @@ impl Run<'_> {
 struct Breaker<'b> {
     text: &'b str,
     style: &'b Style,
+    /// Nothing follows the line in its file.
+    is_last: bool,
     lines: Vec<String>,
 }
 
@@ -265,6 +275,11 @@ impl Breaker<'_> {
                     self.style.hang.as_ref().filter(|_| run.is(0, &["where"]) && !joints.is_empty()) =>
             {
                 self.pieces(atoms, &joints, indent, &format!("{indent}{hang}"))
+            }
+            // sqlfluff lets the ranking stay beside QUALIFY only if it is opened, and no other clause follows.
+            Some(_) if let Some((ranking, inside)) = self.is_last.then(|| run.opening_ranking(&joints)).flatten() => {
+                self.open(&atoms[..ranking], inside, indent);
+                self.fit(&atoms[ranking..], indent)
             }
             Some(words) if run.is(0, &["select"]) && atoms.len() > words => {
                 self.write(&atoms[..words], indent);

@@ -3,11 +3,13 @@
 use super::Refusal;
 use super::check::Checker;
 use crate::analysis::{Evidence, Facts, Filter, Problem, Reading, Readings, Subject};
-use crate::jinja::{Site, Template};
+use crate::jinja::{Site, Template, tags};
 use crate::model::{Config, Model};
 use crate::plan::{self, Cause, Context, Hold, Part, Rule};
 use crate::source::{line_and_column, shown};
+use regex::Regex;
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 
 /// Outcomes beyond this many are not tried, and make the fix unsafe.
 const MOST_OUTCOMES: usize = 40;
@@ -21,13 +23,20 @@ struct Outcome {
 }
 
 impl Outcome {
-    fn toggled(&self, (old, new): (&Site, &Site)) -> Self {
-        let toggled = |flipped: &[Site], site: &Site| {
-            if flipped.contains(site) { Vec::new() } else { [flipped, &[*site]].concat() }
+    /// With these conditions, each as the old and the new model have it, turned the other way.
+    fn toggled(&self, pairs: &[(Site, Site)]) -> Self {
+        let toggled = |flipped: &[Site], sites: Vec<Site>| {
+            if sites.iter().any(|site| flipped.contains(site)) { Vec::new() } else { [flipped, &sites].concat() }
         };
-        Self { old: toggled(&self.old, old), new: toggled(&self.new, new), site: Some(*old) }
+        let (old, new) = pairs.iter().copied().unzip();
+        Self { old: toggled(&self.old, old), new: toggled(&self.new, new), site: pairs.first().map(|(old, _)| *old) }
     }
 }
+
+/// A test of the target alone, which has one answer in a run however often it is asked.
+static OF_TARGET: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^(?:el)?if\s+(target\.\w+)\s*([!=])=\s*['"]([\w-]*)['"]$"#).expect("the pattern is valid")
+});
 
 fn sites(readings: &Readings) -> Vec<Site> {
     let mut sites = readings.incremental.evaluation.sites.clone();
@@ -62,20 +71,40 @@ impl Checker<'_> {
         if seen.len() != new_sites.len() && !seen.is_empty() {
             unchecked(seen.first().copied())?;
         }
-        let mut waiting: VecDeque<Outcome> = seen.iter().zip(&new_sites).map(|pair| likely.toggled(pair)).collect();
+        let mut waiting: VecDeque<Outcome> =
+            self.turns(&seen, &new_sites).iter().map(|pairs| likely.toggled(pairs)).collect();
         waiting.extend(context.subject.config.has_yaml_conditions.then_some(likely));
         for _ in 0..MOST_OUTCOMES {
             let Some(outcome) = waiting.pop_front() else { break };
             let Some([old_sites, new_sites]) = self.try_outcome(&outcome)? else { continue };
             // A condition inside another shows only now.
-            for pair in old_sites.iter().zip(&new_sites) {
-                if !seen.contains(pair.0) {
-                    seen.push(*pair.0);
-                    waiting.push_back(outcome.toggled(pair));
-                }
+            for mut pairs in self.turns(&old_sites, &new_sites) {
+                pairs.retain(|(site, _)| !seen.contains(site));
+                seen.extend(pairs.iter().map(|(site, _)| *site));
+                waiting.extend((!pairs.is_empty()).then(|| outcome.toggled(&pairs)));
             }
         }
         waiting.front().map_or(Ok(()), |outcome| unchecked(outcome.site))
+    }
+
+    /// The conditions in groups that turn together.
+    fn turns(&self, old: &[Site], new: &[Site]) -> Vec<Vec<(Site, Site)>> {
+        let context = self.job.context;
+        let question = |site: Site| {
+            let text =
+                context.subject.model.project.macros.file(site.file).map_or(context.source, |file| &file.source.text);
+            let tag = tags(text).find(|tag| site.offset < tag.range.end).filter(|_| site.guessed)?;
+            OF_TARGET.captures(tag.inside(text)).map(|found| found.extract::<3>().1)
+        };
+        let mut groups: Vec<(_, Vec<(Site, Site)>)> = Vec::new();
+        for pair in old.iter().copied().zip(new.iter().copied()) {
+            let question = question(pair.0);
+            match groups.iter_mut().find(|(asked, _)| question.is_some() && *asked == question) {
+                Some((_, pairs)) => pairs.push(pair),
+                None => groups.push((question, vec![pair])),
+            }
+        }
+        groups.into_iter().map(|(_, pairs)| pairs).collect()
     }
 
     fn hold(&self, site: Option<Site>, is_doubt: bool, reason: &str) -> Hold {

@@ -12,7 +12,8 @@ fail() {
 python_environment() {
     cmp -s "$2" "$1/requirements.txt" && return
     echo "Installing $2 in $1" >&2
-    python3 -m venv "$1" || fail "Python 3.10 or later is needed, with venv (Debian: apt-get install python3-venv)"
+    [ -x "$1/bin/python" ] || python3 -m venv "$1" ||
+        fail "Python 3.10 or later is needed, with venv (Debian: apt-get install python3-venv)"
     "$1/bin/python" -m pip install --quiet --requirement "$2"
     cp "$2" "$1/requirements.txt"
 }

@@ -96,7 +96,7 @@ impl<'c> Inner<'c> {
             None => Some(vec![self.text(name, &self.columns.text(name)?)?]),
             Some(value) => {
                 let text = |span| Some(self.columns.0.writer.column(&self.columns.0.steady_text(self.reading, span)?));
-                self.scope.deciding(value)?.into_iter().map(text).collect()
+                self.scope.deciding(value, false)?.into_iter().map(text).collect()
             }
         }
     }

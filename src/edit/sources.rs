@@ -65,8 +65,8 @@ impl<'r> Scope<'r> {
         named.any(|item| item.expr().is_none_or(|value| value.column() != Some(name)))
     }
 
-    /// Names whose values decide that of an item, for breaking ties. Any of them may be a column or an alias.
-    pub fn deciding(self, expr: &Expr) -> Option<Vec<Span>> {
+    /// Names whose values decide that of an item, for breaking ties. In the list, a later alias is not known yet.
+    pub fn deciding(self, expr: &Expr, is_in_list: bool) -> Option<Vec<Span>> {
         let is_read_elsewhere = |name: &Name| {
             let mut others =
                 self.select.items.iter().filter_map(|item| item.expr()).filter(|other| other.span != expr.span);
@@ -77,7 +77,8 @@ impl<'r> Scope<'r> {
         let is_own =
             |name: &Name| self.value(name).is_some_and(|value| value.span == expr.span) && !is_read_elsewhere(name);
         let is_alike = |name: &Name| {
-            self.warehouse.aliases_in_where
+            !is_in_list
+                && self.warehouse.aliases_in_where
                 && self
                     .value(name)
                     .is_some_and(|value| !value.any(|part| part.window().is_some() || part.query().is_some()))

@@ -63,7 +63,7 @@ impl Terms<'_> {
             }
             _ if is_term && self.is_packed => None,
             _ => {
-                let columns = inner?.scope.deciding(expr)?;
+                let columns = inner?.scope.deciding(expr, false)?;
                 let mut parts = Vec::new();
                 expr.walk(|part| {
                     parts.extend(

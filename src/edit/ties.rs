@@ -102,7 +102,7 @@ fn of_ranking(job: Job, ties: &Ties) -> (Option<Vec<Span>>, Option<Span>) {
         let scope = Scope { select, sql, warehouse: job.warehouse() };
         let values: Vec<&Expr> =
             select.items.iter().filter(|item| !is_stamp(item)).map(Item::expr).collect::<Option<_>>()?;
-        let each = values.into_iter().filter(|value| !is_skipped(value)).map(|value| scope.deciding(value));
+        let each = values.into_iter().filter(|value| !is_skipped(value)).map(|value| scope.deciding(value, true));
         Some(each.collect::<Option<Vec<_>>>()?.concat())
     };
     let bare = |span: Span| reading.statement.tokens_in(span).last().map(|token| token.span);

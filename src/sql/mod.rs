@@ -17,6 +17,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod types;
+mod walk;
 
 pub use ast::*;
 pub use lexer::{Lexicon, Token, TokenKind, tokenize};

@@ -1,5 +1,6 @@
 """Real dbt on DuckDB and PostgreSQL: the fixed models take over the old tables, and their rows are compared."""
 
+import re
 from collections import Counter
 from types import SimpleNamespace
 
@@ -25,6 +26,15 @@ MODELS = {
         "{% if is_incremental() %}\nwhere updated_at > '{{ newest }}'\n{% endif %}",
         "id",
     ),
+    "pasted": (
+        "unique_key='id'",
+        "{% if is_incremental() and execute %}\n"
+        "{% set newest = run_query('select max(updated_at) from ' ~ this).columns[0].values()[0] %}\n"
+        "{% endif %}\n"
+        f"select id, amount, updated_at from {EVENTS}\n"
+        "{% if is_incremental() %}\nwhere updated_at > '{{ newest }}'\n{% endif %}",
+        "id",
+    ),
     "stamped": (
         f"{MERGE}, unique_key='id'",
         f"select id, amount, updated_at, cast(now() as timestamp) as loaded_at from {EVENTS}\n{NEWER}",
@@ -45,6 +55,13 @@ MODELS = {
         f"{MERGE}, {KEY}",
         f"select account_id, region, amount, updated_at from {EVENTS}\n{NEWER}",
         "account_id, region",
+    ),
+    "rekeyed_dashes": (
+        f"{MERGE}, unique_key=['head', 'tail'], meta={{'dbt_idem': {{'key_is_grain': true}}}}",
+        "select case when id = 1 then 'a-b' else 'a' end as head,\n"
+        "case when id = 1 then 'c' when id = 2 then 'b-c' else cast(id as text) end as tail, amount, updated_at\n"
+        f"from {EVENTS}\n{NEWER}",
+        "head, tail",
     ),
     "rekeyed_totals": (
         f"{KEY}, on_schema_change='append_new_columns', pre_hook='select 1'",
@@ -107,7 +124,12 @@ def runs(make_project, warehouse):
     project.install_dbt_utils()
     deliver(project, SECOND)
     fixed = ["--select", *MODELS]
-    steps = SimpleNamespace(project=project, taken_over=run(*fixed), rerun=run(*fixed))
+    steps = SimpleNamespace(project=project, taken_over=run(*fixed))
+    # As a run leaves it that stops between adding the column and filling it.
+    project.sql(f"update {project.schema}.rekeyed set surrogate_key = null")
+    project.write("logs/dbt.log", "")
+    steps.rerun = run(*fixed)
+    steps.rerun_log = project.read("logs/dbt.log")
     steps.full = run("--full-refresh", *fixed)
     steps.keys = {name: project.rows(name, key) for name, (_, _, key) in MODELS.items()}
     for name in MODELS:
@@ -131,6 +153,15 @@ def test_a_full_refresh_keeps_one_row_of_each_key(runs, name):
     old = unstamped(runs.project.rows(f"{name}_old"), name)
     assert {row[: len(old[0])] for row in runs.full[name]} <= set(old)
     assert len(runs.full[name][0]) == len(old[0]) + (name.startswith("rekeyed") or name == "stamped")
+
+
+def test_parts_with_dashes_stay_apart(runs):
+    keys = [row[-1] for row in runs.full["rekeyed_dashes"]]
+    assert len(set(keys)) == len(keys)
+
+
+def test_the_backfill_updates_only_a_table_that_it_has_not_filled(runs):
+    assert re.findall(r'update \S+\."(\w+)"\s+set surrogate_key', runs.rerun_log) == ["rekeyed"]
 
 
 def test_the_latest_version_wins(runs):

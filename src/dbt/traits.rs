@@ -127,7 +127,13 @@ impl Traits {
             lateness: trial.lateness(),
             keeps_history: crate::project::yaml::boolean(trial.config.get("full_refresh")) == Some(false),
             hook: facts.side_effect.as_ref().map(|fact| fact.evidence.to_string()),
-            divergence: facts.own_use.iter().chain(&facts.modes_differ).next().map(|fact| fact.evidence.to_string()),
+            divergence: facts
+                .own_use
+                .iter()
+                .filter(|_| !facts.skips_loaded)
+                .chain(&facts.modes_differ)
+                .next()
+                .map(|fact| fact.evidence.to_string()),
             obstacle: trial.obstacle.clone(),
         })
     }

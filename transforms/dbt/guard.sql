@@ -169,6 +169,9 @@
     {% if dbt_idem_settings().access == 'scratch' %}
         {% do dbt_idem_note_schema(relation.database, relation.schema) %}
         {% do dbt.create_schema(relation) %}
+    {% else %}
+        {# dbt commits after this, and fails if nothing has begun. #}
+        {% call statement('no_schema') %}select 1{% endcall %}
     {% endif %}
 {% endmacro %}
 

@@ -173,10 +173,12 @@ dbt_idem_counted as (
         case when min({{ own_hash }}) {{ of_time }} <> max({{ own_hash }}) {{ of_time }} then 1 else 0 end as is_tied
     from dbt_idem_hashed suspects
     where key_hash in (
-        select key_hash from dbt_idem_hashed
-        group by key_hash
-        having sum(is_live) > 1
-            or max(is_seen) = 1 and (sum(is_live) = 0 or count(*) <> 2 or count(row_hash) <> 2 or min(row_hash) <> max(row_hash))
+        select key_hash from dbt_idem_hashed where is_seen = 1
+        group by key_hash having count(*) <> 2 or min(is_live) = max(is_live) or min(row_hash) <> max(row_hash)
+        {%- if key and is_seen != '1 = 1' %}
+        union all
+        select key_hash from dbt_idem_hashed where is_live = 1 group by key_hash having count(*) > 1
+        {%- endif %}
     )
 ),
 -- A row's age is its place among the versions of its key; the latest has 1.

@@ -48,7 +48,8 @@ def metered(make_project, warehouse="duckdb", **models):
 def tables(project):
     listed = "select table_schema, table_name from information_schema.tables where table_schema in ('raw', 'analytics')"
     return {
-        name: sorted(project.sql(f"select * from {schema}.{name}"), key=repr) for schema, name in project.sql(listed)
+        f"{schema}.{name}".removeprefix("analytics."): sorted(project.sql(f"select * from {schema}.{name}"), key=repr)
+        for schema, name in project.sql(listed)
     }
 
 

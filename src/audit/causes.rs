@@ -25,7 +25,8 @@ const EXTRA: &str = "volatile-key missed-deletes";
 
 pub fn of(model: &ModelReport, audited: &Audited) -> Vec<Cause> {
     let Some(counts) = audited.counts.filter(|_| audited.wrong > 0) else { return Vec::new() };
-    let is_narrow = audited.key.as_ref().is_some_and(|key| key.rows_of_a_key == RowsOfAKey::Different);
+    let is_merged = model.strategy.as_deref() == Some("merge");
+    let is_narrow = is_merged && audited.key.as_ref().is_some_and(|key| key.rows_of_a_key == RowsOfAKey::Different);
     let extra = audited.by_day.iter().map(|day| day.extra).sum();
     let all = [
         ("duplicates", counts.duplicates, (counts.null_keys > 0).then_some("nullable-key"), DUPLICATES),

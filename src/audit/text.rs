@@ -108,10 +108,13 @@ pub(super) fn lateness(lateness: &Lateness) -> Option<String> {
 /// What a reader needs in order to judge the counts.
 pub(super) fn notes(model: &Audited, counted: &Counted, job: &Job) -> Vec<String> {
     let (key, rows) = (job.plan.key.join("`, `"), |rows: u64| count(rows as usize, "row"));
-    let shared = model.key.as_ref().filter(|_| job.plan.grain != Grain::Groups).and_then(|found| {
+    let shared = model.key.as_ref().and_then(|found| {
         let columns = found.differing_columns.join("`, `");
         match found.rows_of_a_key {
             RowsOfAKey::Unique | RowsOfAKey::Copies => None,
+            _ if job.plan.grain == Grain::Groups => {
+                Some(format!("rows that share `{key}` differ in `{columns}`, and are compared as a group"))
+            }
             RowsOfAKey::Versions => {
                 Some(format!("rows that share `{key}` differ in `{columns}`, and are taken for versions of one row"))
             }

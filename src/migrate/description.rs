@@ -167,7 +167,7 @@ fn deploying(models: &[&Fixable]) -> Vec<String> {
         ),
         (
             any(|model| model.report.achievement() != Some(Achievement::FloorOnly)),
-            "Rows that are duplicated, missing or wrong today stay so, until a full refresh.",
+            "Rows that are duplicated, missing or wrong today stay so, until `dbt-idem repair` or a full refresh.",
         ),
     ])
 }

@@ -30,6 +30,7 @@ pub enum State {
 pub struct Backup {
     table: String,
     backup: String,
+    stage: String,
     columns: String,
 }
 
@@ -98,7 +99,12 @@ impl Repair {
             state,
             counted,
             statements: results.said(node, "sql").filter_map(|sql| sql.as_str()).map(shown).collect(),
-            backup: backup.map(|made| Backup { table: shown(&made.table), backup: shown(&made.backup), ..made }),
+            backup: backup.map(|made| Backup {
+                table: shown(&made.table),
+                backup: shown(&made.backup),
+                stage: shown(&made.stage),
+                ..made
+            }),
             was_unfinished: has("unfinished"),
         }
     }

@@ -62,9 +62,13 @@ fn one(repair: &Repair) -> String {
     );
     lines.extend((lost > 0).then(|| format!("Left alone: {} that the query no longer gives.", rows(lost))));
     lines.extend((historical > 0).then(|| format!("Left alone: {} whose values are history.", rows(historical))));
-    lines.extend(repair.backup.iter().map(|Backup { table, backup, columns }| {
+    lines.extend(repair.backup.iter().map(|Backup { table, backup, stage, columns }| {
+        let unfinished = match repair.state {
+            State::Failed(_) => format!("Run it again to finish. Or, to restore it:\n    drop table if exists {stage};"),
+            _ => "To restore it:".to_owned(),
+        };
         format!(
-            "To restore it:\n    delete from {table};\n    insert into {table} ({columns}) select {columns} from {backup};\n\
+            "{unfinished}\n    delete from {table};\n    insert into {table} ({columns}) select {columns} from {backup};\n\
              When you no longer need the backup:\n    drop table {backup};"
         )
     }));

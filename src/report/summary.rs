@@ -145,7 +145,7 @@ fn next_steps(out: &mut String, report: &Report, is_dry_run: bool, most: usize) 
     }
     if report.models.iter().any(leaves_duplicates) {
         steps.push(
-            "Duplicates that are in a table already stay; `dbt-idem explain MODEL` says how to count and remove them."
+            "Duplicates that are in a table already stay; `dbt-idem audit` counts them, and `dbt-idem repair` removes them."
                 .to_owned(),
         );
     }

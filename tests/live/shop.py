@@ -20,7 +20,8 @@ ROWS = """
     insert into raw.orders values (95, 1, 'paid', 15, '2024-04-05 12:00', '2024-04-05 13:00');
     create table raw.customers as select id as customer_id, 'gold' as tier from generate_series(0, 1) as ids(id);
     create table raw.lines as
-    select id, cast(timestamp '2024-04-01' + (id % 3) * interval '1 day' as date) as day, nullif(id % 2, 0) as shop, 5 as amount
+    select id, cast(timestamp '2024-04-01' + (id % 3) * interval '1 day' as date) as day,
+        nullif(id % 2, 0) as shop, 5 as amount
     from generate_series(1, 12) as ids(id);
 
     create table analytics.orders as
@@ -64,7 +65,8 @@ MODELS = {
         "join {{ source('raw', 'customers') }} using (customer_id)",
     ),
     "by_day": model("id, day, amount", FROM_LAST_DAY.format("day"), ", unique_key='day'", LINES),
-    "shops": "{{ config(materialized='incremental', unique_key='shop', meta={'dbt_idem': {'ignore_rules': 'nullable-key'}}) }}\n"
+    "shops": "{{ config(materialized='incremental', unique_key='shop') }}\n"
+    "{{ config(meta={'dbt_idem': {'ignore_rules': 'nullable-key'}}) }}\n"
     f"select shop, sum(amount) as amount, count(*) as lines from {LINES} group by 1",
     "stuck": model(
         "order_id, updated_at", NEWER, MERGED, f"(select * from {ORDERS} where status = 'placed') as placed"

@@ -56,7 +56,8 @@ def audited(make_project, warehouse):
         reader = f"reader_{uuid.uuid4().hex}"
         project.sql(f"""
             create role {reader} login; revoke all on database {project.output["dbname"]} from public;
-            grant connect on database {project.output["dbname"]} to {reader}; grant usage on schema raw, analytics to {reader};
+            grant connect on database {project.output["dbname"]} to {reader};
+            grant usage on schema raw, analytics to {reader};
             grant select on all tables in schema raw, analytics to {reader}
         """)
         project.write("profiles.yml", project.read("profiles.yml").replace("user: postgres", f"user: {reader}"))
@@ -154,7 +155,7 @@ def test_the_page_fits_wide_and_narrow_and_names_stay_text(make_project, tmp_pat
                 overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
                 loading: page.querySelectorAll("[src], link, script, [href]:not([href^='#'])").length,
                 first: page.querySelector("#ranking tbody tr").innerText.split("\\t").slice(0, 3),
-                bars: [...page.querySelectorAll("#model-1 .bar")].filter(bar => bar.offsetHeight * bar.offsetWidth).length,
+                bars: [...page.querySelectorAll("#model-1 .bar")].filter(b => b.offsetHeight * b.offsetWidth).length,
                 text: page.body.innerText,
             })))</script>
     """)

@@ -1,4 +1,4 @@
-"""`audit` and `repair` on the oracle's models and histories, under real dbt. LIVE_MODELS and LIVE_SEED give a longer run."""
+"""`audit` and `repair` on the oracle's models and histories, under real dbt."""
 
 import itertools
 import json

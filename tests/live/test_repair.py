@@ -100,7 +100,10 @@ def test_views_indexes_and_grants_survive_and_a_backup_is_private(repaired, ware
     assert len(repaired.after["watching"]) == 101
     assert project.sql("select count(*) from pg_indexes where indexname = 'by_status'") == [(1,)]
     if warehouse == "postgres":
-        readable = "select table_name from information_schema.table_privileges where grantee = 'PUBLIC' and table_schema = 'analytics'"
+        readable = """
+            select table_name from information_schema.table_privileges
+            where grantee = 'PUBLIC' and table_schema = 'analytics'
+        """
         assert project.sql(readable) == [("orders",)]
 
 

@@ -158,6 +158,7 @@ where not {{ dbt_idem_is_future(job.time) }}{% endset %}
         {% do nulls.append(', count(*) - count(' ~ name ~ ') as nulls' ~ loop.index) %}
         {% do any_null.append(name ~ ' is null') %}
     {% endfor %}
+    {% set day = 'case when not ' ~ dbt_idem_is_future('c1') ~ ' then cast(c1 as date) end' %}
     {% set common -%}
     count(*) as n,
     sum(case when {{ any_null | join(' or ') }} then 1 else 0 end) as null_keys,
@@ -167,13 +168,13 @@ where not {{ dbt_idem_is_future(job.time) }}{% endset %}
 with
 {{ dbt_idem_audit_ctes(job, dbt_idem_quoted(amounts)) }}
 select
-    fate, is_live, cast(c1 as date) as on_day,
+    fate, is_live, on_day,
     sum(case when place > 1 then 1 else 0 end) as sharing,
     sum(case when own_age > 1 then 1 else 0 end) as older,
     sum(is_tied) as tied,
     {{ common }}
-from dbt_idem_fates
-group by fate, is_live, cast(c1 as date)
+from (select fates.*, {{ day }} as on_day from dbt_idem_fates fates) dated
+group by fate, is_live, on_day
 union all
 select
     'all', is_live, cast(null as date), 0, 0, 0,

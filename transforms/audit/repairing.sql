@@ -29,7 +29,7 @@
     {% endfor %}
     {% if plan.applies %}
         {% set names = dbt_idem_quoted(job.columns) | join(', ') %}
-        {% do dbt_idem_say('backup', {'table': table | string, 'backup': backup | string, 'columns': names}) %}
+        {% do dbt_idem_say('backup', {'table': table | string, 'backup': backup | string, 'stage': stage | string, 'columns': names}) %}
         {% do dbt_idem_take(job, steps.whole, stage) %}
         {% do dbt_idem_say('applied', true) %}
         {% do dbt_idem_say('left', dbt_idem_tallies(job)) %}
@@ -56,6 +56,10 @@
         {'why': 'Replace the rows of those keys.', 'sql': 'delete from ' ~ table ~ '\nwhere ' ~ key_hash ~ ' in (select ' ~ key_hash ~ ' from ' ~ stage ~ ')'},
         {'sql': 'insert into ' ~ table ~ ' (' ~ names ~ ')\nselect ' ~ names ~ ' from ' ~ stage ~ " where dbt_idem_action <> 'remove'"},
     ] %}
+    {% if not dbt_idem_has_transactions() and target.type in ['duckdb', 'bigquery'] %}
+        {# There a transaction can be had within one call. #}
+        {% set replace = [{'why': replace[0].why, 'sql': (['begin transaction'] + replace | map(attribute='sql') | list + ['commit']) | join(';\n')}] %}
+    {% endif %}
     {% set check = [{'why': 'Go on only if this gives 0: the table has changed by just the staged rows.', 'checks': true, 'sql':
         'select (select count(*) from ' ~ table ~ ') - (select count(*) from ' ~ backup ~ ')\n'
         ~ "    - coalesce(sum(case dbt_idem_action when 'load' then 1 when 'remove' then -1 else 0 end), 0) as unexplained\nfrom " ~ stage
@@ -65,14 +69,17 @@
     {% set lock = [{'sql': 'lock table ' ~ table ~ ' in exclusive mode'}] if target.type == 'postgres' else [] %}
     {{ return({
         'whole': begin + lock + prepare + replace + check + drop + commit if dbt_idem_is_atomic() else prepare + begin + replace + check + commit + drop,
-        'resume': begin + replace + commit + drop + (commit if target.type in ['postgres', 'redshift'] else []),
+        'resume': begin + replace + commit + drop + (commit if target.type == 'postgres' else []),
     }) }}
 {% endmacro %}
 
-{% macro dbt_idem_has_transactions() %}{{ return(target.type in ['duckdb', 'postgres', 'redshift', 'snowflake']) }}{% endmacro %}
+{# dbt 2 may send each call over another connection. #}
+{% macro dbt_idem_has_transactions() %}
+    {{ return(target.type in ['duckdb', 'postgres', 'redshift', 'snowflake'] and dbt_version.startswith('1.')) }}
+{% endmacro %}
 
 {# Elsewhere, making a table ends a transaction. #}
-{% macro dbt_idem_is_atomic() %}{{ return(target.type in ['duckdb', 'postgres']) }}{% endmacro %}
+{% macro dbt_idem_is_atomic() %}{{ return(dbt_idem_has_transactions() and target.type in ['duckdb', 'postgres']) }}{% endmacro %}
 
 {% macro dbt_idem_staged(job) %}
     {% set compared = job.compared | map(attribute='name') | list %}

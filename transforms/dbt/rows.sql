@@ -123,6 +123,7 @@
         is_unseen, is_historical   conditions on the rows of a key that differ
 #}
 {% macro dbt_idem_fates(how) -%}
+    {%- do exceptions.raise_compiler_error('the table has no column to compare') if not how.compared -%}
     {%- set key, order, carried = how.get('key', []), how.get('order', []), how.get('carried', []) -%}
     {%- set row_hash = dbt_idem_hash(dbt_idem_comparables(how.compared)) -%}
     {%- set is_seen = how.get('is_seen', '1 = 1') -%}

@@ -72,3 +72,12 @@ proptest! {
         sandbox.run(&["check", "--warehouse", warehouse]).exits(0);
     }
 }
+
+#[test]
+fn a_carriage_return_alone_ends_a_comment() {
+    let sandbox = Sandbox::with_models(&[]);
+    sandbox.write("models/orders.sql", sandbox::ORDERS.replace('\n', "\r"));
+    sandbox.run(&["check"]).exits(1);
+    sandbox.run(&["fix"]).exits(0);
+    assert!(sandbox.run(&["check", "--format", "json"]).exits(0).models()[0]["verdict"] == "idempotent");
+}

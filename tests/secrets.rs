@@ -10,7 +10,7 @@ const CONFIG: &str = "{{ config(materialized='incremental', incremental_strategy
 const FILTER: &str = "{% if is_incremental() %} and updated_at > (select max(updated_at) from {{ this }}) {% endif %}";
 
 /// Ways to get at the value.
-const READS: [&str; 11] = [
+const READS: [&str; 13] = [
     "env_var('KEY')",
     "env_var('KEY', 'other')",
     "env_var('DBT_ENV_SECRET_KEY')",
@@ -22,6 +22,8 @@ const READS: [&str; 11] = [
     "env_var('KEY') | list | join",
     "fromjson(tojson([env_var('KEY')]))[0]",
     "spelt_out()",
+    "var('given')",
+    "var('listed')[0]",
 ];
 
 /// Places to put it, at `@`.
@@ -59,7 +61,7 @@ fn no_command_shows_or_writes_a_value() {
         }
     }
     sandbox.commit();
-    let mut seen = String::new();
+    let (mut seen, given) = (String::new(), format!("{{given: {SECRET}, listed: [a{SECRET}b]}}"));
     for command in [
         "check --verbose --exclude m0_0x",
         "check --format json",
@@ -69,7 +71,7 @@ fn no_command_shows_or_writes_a_value() {
         "fix --commit --unsafe-fixes --verbose",
         "unit-tests --verbose",
     ] {
-        let arguments: Vec<&str> = command.split(' ').collect();
+        let arguments: Vec<&str> = command.split(' ').chain(["--vars", &given]).collect();
         let ran = sandbox.run_with(&[("KEY", SECRET), ("DBT_ENV_SECRET_KEY", SECRET)], &arguments);
         assert!(ran.status < 2 && ran.stdout.len() + ran.stderr.len() > 0, "{command}: {}", ran.stderr);
         seen += &(ran.stdout + &ran.stderr);

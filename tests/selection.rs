@@ -61,7 +61,7 @@ fn an_exclusion_that_matches_nothing_stops_a_write() {
     let shop = Sandbox::with_models(&MODELS);
     shop.commit();
     let before = shop.files();
-    for term in ["models/legcy", "tag:legacy", "legacy_*", "/nowhere/a.sql"] {
+    for term in ["models/legcy", "tag:legacy", "legacy_*", "/nowhere/a.sql", "a,c", "./dbt-idem.yml+"] {
         for command in ["fix", "unit-tests", "migrate"] {
             let said = shop.run(&[command, "--exclude", "a", term]).exits(2).stderr;
             assert!(said.contains(&format!("`{term}` excludes no model")), "{said}");
@@ -92,4 +92,48 @@ fn the_files_of_pre_commit_are_never_taken_for_exclusions() {
     assert!(hook(&["fix", "--exclude", "a", MODELS[2]]).exits(2).stderr.contains("end the hook's `args` with `--`"));
     hook(&["fix", "--exclude", "a", "--", MODELS[2]]).exits(0);
     assert_eq!(MODELS.map(|path| shop.files()[path] == ORDERS), [true, true, false, true]);
+}
+
+#[test]
+fn a_blank_flag_widens_nothing() {
+    let shop = Sandbox::with_models(&MODELS);
+    shop.write("dbt-idem.yml", "warehouse: duckdb\nexclude: [legacy]\n");
+    assert!(shop.run(&["fix", "--select", " "]).exits(2).stderr.contains("--select is empty"));
+    assert_eq!(chosen(&shop, ".", &["--exclude", ""]), "cd");
+}
+
+#[test]
+fn the_graph_goes_through_snapshots_and_python_models() {
+    let shop = Sandbox::with_models(&["models/a.sql", "models/z.sql"]);
+    shop.write("snapshots/old.sql", "{% snapshot old %} select * from {{ ref('a') }} {% endsnapshot %}");
+    shop.write("snapshots/new.yml", "snapshots:\n  - {name: new, relation: ref('b')}\n");
+    shop.write("models/learnt.py", "def model(dbt, session):\n    return dbt.ref(\"c\")\n");
+    for (name, parent) in [("b", "old"), ("c", "new"), ("d", "learnt")] {
+        shop.write(&format!("models/{name}.sql"), format!("-- depends_on: {{{{ ref('{parent}') }}}}\n{ORDERS}"));
+    }
+    for (flag, term, expected) in [("--exclude", "a+", "z"), ("--select", "a+2", "ab"), ("--select", "+c", "abc")] {
+        assert_eq!(chosen(&shop, ".", &[flag, term]), expected, "{term}");
+    }
+}
+
+#[test]
+fn a_shared_macro_brings_in_no_more_than_its_fix() {
+    let shop = Sandbox::with_models(&[]);
+    let (config, query) = ORDERS.split_at(ORDERS.find("select").unwrap());
+    let newer = format!("{{% macro newer() %}}{query}{{% endmacro %}}");
+    shop.write("macros/newer.sql", &newer);
+    ["models/a.sql", "models/b.sql"].iter().for_each(|path| shop.write(path, format!("{config}{{{{ newer() }}}}\n")));
+    shop.run(&["unit-tests", "--select", "a"]).exits(0);
+    let has_tests = |name| shop.files().contains_key(&format!("models/_{name}_unit_tests.yml"));
+    assert!(has_tests("a") && !has_tests("b"));
+    assert!(shop.run(&["fix", "--dry-run"]).stdout.contains("macros/newer.sql"));
+    shop.run(&["fix", "--exclude", "macros/*.sql", "macros/newer.sql"]).exits(0);
+    assert_eq!(shop.files()["macros/newer.sql"], newer);
+}
+
+#[test]
+fn an_idle_exclusion_stops_a_repair_before_dbt_starts() {
+    let shop = Sandbox::with_models(&MODELS);
+    let ran = shop.run(&["repair", "--apply", "--target", "dev", "--dbt", "no-dbt", "--exclude", "legcy"]).exits(2);
+    assert!(ran.stderr.contains("`legcy` excludes no model"), "{}", ran.stderr);
 }

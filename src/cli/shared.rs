@@ -93,7 +93,7 @@ impl Shared {
                 .with_help("write it as dbt takes it, such as --vars '{start: 2024-01-01}'")
         };
         let variables = match self.vars.as_deref().map(yaml::parse).transpose().map_err(not_a_mapping)? {
-            Some(serde_json::Value::Object(variables)) => variables,
+            Some(serde_json::Value::Object(variables)) => crate::project::with_environment_named(variables),
             None => Default::default(),
             Some(_) => return Err(not_a_mapping("expected a mapping".to_owned())),
         };
@@ -107,6 +107,11 @@ impl Shared {
             return Err(Error::new("cannot tell the selectors from the files that pre-commit gives")
                 .with_help("end the hook's `args` with `--`, as in `args: [--exclude, tag:legacy, --]`"));
         }
+        // An unset variable of a script must neither select every model nor replace the file's exclusions.
+        let is_blank = |selector: &String| selector.trim().is_empty();
+        if !self.select.is_empty() && self.select.iter().all(is_blank) {
+            return Err(Error::new("--select is empty").with_help("name a model, or leave the flag out for all models"));
+        }
         Ok(Options {
             paths: if paths.is_empty() { vec![".".into()] } else { paths },
             warehouses: self.warehouse.iter().map(|name| Warehouse::named(name)).collect::<Result<_>>()?,
@@ -114,7 +119,7 @@ impl Shared {
             rules: self.rules.clone(),
             ignore_rules: self.ignore_rules.clone(),
             select: self.select.clone(),
-            exclude: self.exclude.clone(),
+            exclude: self.exclude.iter().filter(|selector| !is_blank(selector)).cloned().collect(),
             variables,
             ..Options::default()
         })

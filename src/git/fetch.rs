@@ -33,7 +33,7 @@ impl Repository {
         if done.status.success() {
             return Ok(());
         }
-        let cause = complaint(&done.stderr);
+        let (remote, cause) = (complaint(remote.as_bytes()), complaint(&done.stderr));
         Err(Error::new(format!("cannot fetch {} from `{remote}`: {cause}", names.join(" and ")))
             .with_help("let the job's git keep its credentials, or clone with all history (`fetch-depth: 0`)"))
     }

@@ -1,5 +1,6 @@
 //! dbt's syntax for choosing models: names, paths, tags and the graph operators.
 
+use super::graph::parents_with_snapshots;
 use super::{Node, nodes};
 use crate::error::{Error, Result};
 use crate::project::{ModelId, Project, Warehouse, yaml};
@@ -87,23 +88,46 @@ impl Selector {
         self.0.is_empty()
     }
 
-    /// The terms that match no model, as they were written. A path that exists is no mistake, and does not count.
+    /// The terms, and the intersections of terms, that match no model, as they were written. A plain path that exists
+    /// is no mistake, and does not count.
     pub fn idle(&self, candidates: &Candidates) -> Vec<String> {
         let is_idle = |term: &&Term| {
             let exists = || {
                 let from_project = candidates.project.root().root.join(&term.value);
                 Path::new(&term.written).exists() || from_project.exists()
             };
-            let is_real_path = matches!(term.method, Method::Path(_)) && exists();
-            !is_real_path && !candidates.project.model_ids().any(|id| term.matches(candidates, id))
+            let is_real_path = matches!(term.method, Method::Path(_)) && term.up == 0 && term.down == 0 && exists();
+            let project = candidates.project;
+            let is_of_macros = || {
+                project.macros.files.iter().any(|file| {
+                    file.owner == Ok(0) && term.has_path(candidates, &project.root().root, &file.source.path)
+                })
+            };
+            !is_real_path && !project.model_ids().any(|id| term.matches(candidates, id)) && !is_of_macros()
         };
-        self.0.iter().flatten().filter(is_idle).map(|term| term.written.clone()).collect()
+        let of_intersection = |terms: &Vec<Term>| {
+            let idle: Vec<String> = terms.iter().filter(is_idle).map(|term| term.written.clone()).collect();
+            match idle.is_empty() && terms.len() > 1 && intersection(terms, candidates).is_empty() {
+                true => vec![terms.iter().map(|term| &*term.written).collect::<Vec<_>>().join(",")],
+                false => idle,
+            }
+        };
+        self.0.iter().flat_map(of_intersection).collect()
     }
 
     pub fn models(&self, candidates: &Candidates) -> FxHashSet<ModelId> {
-        let intersection = |terms: &Vec<Term>| terms.iter().map(|term| term.models(candidates)).reduce(|a, b| &a & &b);
-        self.0.iter().filter_map(intersection).flatten().collect()
+        self.0.iter().flat_map(|terms| intersection(terms, candidates)).collect()
     }
+
+    /// Whether its paths name a file of the root project that is no model.
+    pub fn has_file(&self, candidates: &Candidates, path: &Path) -> bool {
+        let root = &candidates.project.root().root;
+        self.0.iter().any(|terms| terms.iter().all(|term| term.has_path(candidates, root, path)))
+    }
+}
+
+fn intersection(terms: &[Term], candidates: &Candidates) -> FxHashSet<ModelId> {
+    terms.iter().map(|term| term.models(candidates)).reduce(|a, b| &a & &b).unwrap_or_default()
 }
 
 /// A pattern of paths from the working directory, made absolute. Its folders that exist are followed through links.
@@ -157,6 +181,12 @@ impl Term {
         Ok(Self { written, method, pattern, value, up: 0, down: 0, childrens_parents: false })
     }
 
+    fn has_path(&self, candidates: &Candidates, root: &Path, path: &Path) -> bool {
+        let Method::Path(absolute) = &self.method else { return false };
+        Path::new(&relative(path, root)).ancestors().any(|part| self.pattern.is_match(part))
+            || candidates.original(path).ancestors().any(|part| absolute.is_match(part))
+    }
+
     fn matches(&self, candidates: &Candidates, id: ModelId) -> bool {
         let project = candidates.project;
         let file = project.model(id);
@@ -176,14 +206,11 @@ impl Term {
                     || is_version
                     || (0..2).any(|from| (from + 1..=parts.len()).any(|to| is(&parts[from..to].join("."))))
             }
-            Method::Path(absolute) => {
+            Method::Path(_) => {
                 // As in dbt, a YAML file stands for the models that it describes.
                 let is_yaml = crate::source::has_extension(Path::new(&self.value), &["yml", "yaml"]);
                 let described = is_yaml.then(declared).flatten().map(|declared| &declared.file.path);
-                described.into_iter().chain([&file.path]).any(|path| {
-                    Path::new(&relative(path, &package.root)).ancestors().any(|part| self.pattern.is_match(part))
-                        || candidates.original(path).ancestors().any(|part| absolute.is_match(part))
-                })
+                described.into_iter().chain([&file.path]).any(|path| self.has_path(candidates, &package.root, path))
             }
             Method::File => is(&file.name) || is(&file.path.file_name().unwrap_or_default().to_string_lossy()),
             Method::Package => is(&package.name),
@@ -202,15 +229,16 @@ impl Term {
         if self.up == 0 && self.down == 0 {
             return matched;
         }
-        let mut children = vec![Vec::new(); project.models.len()];
-        for (child, node) in candidates.graph().iter().enumerate() {
-            node.parents.iter().for_each(|parent| children[parent.0].push(ModelId(child)));
+        let all = parents_with_snapshots(project, candidates.graph());
+        let mut children = vec![Vec::new(); all.len()];
+        for (child, parents) in all.iter().enumerate() {
+            parents.iter().for_each(|parent| children[parent.0].push(ModelId(child)));
         }
-        let parents = |id: ModelId| candidates.graph()[id.0].parents.clone();
+        let parents = |id: ModelId| all[id.0].clone();
         let below = reach(&matched, self.down, |id| children[id.0].clone());
         let above =
             if self.childrens_parents { reach(&below, usize::MAX, parents) } else { reach(&matched, self.up, parents) };
-        &above | &below
+        above.into_iter().chain(below).filter(|id| id.0 < project.models.len()).collect()
     }
 }
 

@@ -24,6 +24,7 @@ pub use catalog::Catalog;
 pub use declared::Declared;
 pub use detect::detect_warehouse;
 pub use discover::{Found, discover, project_around, repository_root};
+pub use environment::with_environment_named;
 pub use globals::{Globals, Variables};
 pub use macros::{MacroFile, Macros};
 pub use observed::{Counts, FACTS_FILE, Observations, Observed, ObservedKey, RowsOfAKey};

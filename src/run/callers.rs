@@ -17,6 +17,9 @@ impl Run<'_> {
     /// The project's models that may call a macro, or else what other thing may.
     pub(super) fn callers(&self, (file, place): Macro) -> Result<Vec<ModelId>, String> {
         let (project, file) = (self.project, self.project.macros.file(file).ok_or("it is in no file")?);
+        if self.excluded_files.contains(&&*file.source.path) {
+            return Err(format!("{} is excluded", shown(&file.source.path)));
+        }
         let name = &file.definitions[place].name;
         let names_in = |project: &Project| {
             let own = std::iter::once(name.as_str()).chain(name.split_once("__").map(|(_, dispatched)| dispatched));

@@ -84,6 +84,8 @@ struct Run<'r> {
     rules: RuleSet,
     /// Nothing outside this folder is edited.
     boundary: &'r Path,
+    /// The macro files that an exclusion names.
+    excluded_files: &'r [&'r Path],
 }
 
 /// What is gathered from each project, and judged after the last.
@@ -181,6 +183,8 @@ fn examine_project(
     models.retain(|id| options.explain || !excluded.contains(id));
     report.models_seen += models.len();
     report.models_excluded += selected - models.len();
+    let macro_files = project.macros.files.iter().filter(|file| file.owner == Ok(0)).map(|file| &*file.source.path);
+    let excluded_files: Vec<&Path> = macro_files.filter(|path| exclude.has_file(&candidates, path)).collect();
     drop(candidates);
 
     let upstreams: Vec<Upstream> = warehouses.iter().map(|warehouse| Upstream::new(&project, warehouse)).collect();
@@ -193,6 +197,7 @@ fn examine_project(
         settings: ModelSettings { lookback: options.lookback.or(settings.model.lookback), ..settings.model },
         rules,
         boundary: project::repository_root(root).or(outermost.map(PathBuf::as_path)).unwrap_or(root),
+        excluded_files: &excluded_files,
     };
     // A few models take a hundred times as long as the rest, so each is a task of its own.
     let examined: Vec<_> =
@@ -200,7 +205,12 @@ fn examine_project(
     let mut reports: Vec<ModelReport> = examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     // The macros of a model that the baseline lists are no more to be edited than the model.
     excluded.extend(baseline.iter().flat_map(|baseline| baseline.models_in(&project)));
+    let selected = reports.len();
     run.agree_on_macros(&mut reports, &excluded)?;
+    // Other callers of a macro are fixed with it, but are not to be run or given tests.
+    if options.trial {
+        reports.truncate(selected);
+    }
     reports.par_iter_mut().try_for_each(|model| {
         baseline.iter().try_for_each(|baseline| baseline.hide_in(model, &run))?;
         origins::trace(model, &project);

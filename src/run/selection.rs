@@ -36,7 +36,10 @@ impl Idle {
         let mut warnings = Vec::new();
         for Term { written, is_exclusion, meant, .. } in self.0 {
             let what = format!("`{written}` {} no model", if is_exclusion { "excludes" } else { "selects" });
-            let meant = meant.map(|meant| format!("did you mean `{meant}`?"));
+            let meant = match written.contains(',') {
+                true => Some("a comma asks for all of its terms at once, so put spaces between models".to_owned()),
+                false => meant.map(|meant| format!("did you mean `{meant}`?")),
+            };
             if is_exclusion && options.writes && !options.exclude.is_empty() {
                 let help = meant.unwrap_or("correct it, or take it out of --exclude".to_owned());
                 return Err(Error::new(format!("{what}, so nothing was written")).with_help(help));

@@ -125,7 +125,7 @@ pub fn tokenize(text: &str, lexicon: Lexicon) -> Result<Vec<Token>, Error> {
     let mut tokens: Vec<Token> = Vec::with_capacity(bytes.len() / 10 + 16);
     let (mut at, mut open) = (0, Vec::<usize>::new());
     let fail = |message: &str, offset: usize| Error { message: message.to_owned(), offset: offset as u32 };
-    let line_end = |at: usize| memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length);
+    let line_end = |at: usize| memchr::memchr2(b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |length| at + length);
     loop {
         at += blank_length(&bytes[at..]);
         let Some(&byte) = bytes.get(at) else { break };

@@ -43,7 +43,7 @@ pub struct Plan {
     updated: Vec<String>,
     has_contract: bool,
     pub keeps_history: bool,
-    inputs: Vec<Json>,
+    pub inputs: Vec<Json>,
     /// With this, the inputs are bounded, and not just the output.
     pub slice_days: Option<i64>,
     steps: Vec<u32>,

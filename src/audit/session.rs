@@ -57,8 +57,9 @@ impl<'i> Session<'i> {
             let mut plan = Plan::new(original, traits.as_ref(), since);
             match reach.check(model, [original]) {
                 Ok(names) => plan.shows_query = !names.may_give_secrets(invocation),
-                Err(reason) => plan.limit = Some(reason),
+                Err(reason) => (plan.limit, plan.inputs) = (Some(reason), Vec::new()),
             }
+            reach.check_overrides(access, None)?;
             plan.dry_run = purpose == Purpose::ListQueries;
             (plan.repairs, plan.applies) =
                 (matches!(purpose, Purpose::PlanRepair | Purpose::Repair), access == Access::Mend);

@@ -53,6 +53,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let since = arguments.since.unwrap_or(if arguments.write_facts { Since::All } else { Since::Recent });
     let purpose = if arguments.dry_run { Purpose::ListQueries } else { Purpose::Audit };
     let session = Session::prepare(&options, &invocation, &since, purpose)?;
+    output.warn(&session.workspace.report.warnings);
     let results = session.run()?;
     if arguments.dry_run {
         return list_queries(&session, &results, output);

@@ -38,6 +38,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let options = arguments.shared.options(arguments.paths)?;
     let purpose = if arguments.apply { Purpose::Repair } else { Purpose::PlanRepair };
     let mut session = Session::prepare(&options, &invocation, &arguments.since, purpose)?;
+    output.warn(&session.workspace.report.warnings);
     session.refuse(repair::objection);
     let results = session.run().map_err(|error| match arguments.apply && session.workspace.dbt.has_built() {
         true => {

@@ -56,6 +56,7 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
     let dbt = arguments.dbt.invocation(&arguments.shared, output);
     let request = Request { options: arguments.shared.options(arguments.paths)?, dbt, with_fixes, since, keep };
     let session = Session::prepare(&request)?;
+    output.warn(session.warnings());
     let lines = |tables: &[String]| tables.iter().map(|table| format!("{table}\n")).collect::<String>();
     let tables = |tables: &[String]| count(tables.len(), "scratch table");
     if arguments.clean {

@@ -31,7 +31,8 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 impl Disclosure {
     /// `given` are words of the command line. Of `profiles`, only the names of variables are taken.
     pub fn new(project: &Project, given: &str, profiles: &str) -> Self {
-        let settings: Vec<String> = project.packages.iter().map(|package| package.manifest.to_string()).collect();
+        let settings = project.packages.iter().map(|package| package.manifest.to_string());
+        let settings: Vec<String> = settings.chain(project.variables.values().map(ToString::to_string)).collect();
         let code = project.models.iter().map(|model| model.text());
         let code: Vec<&str> = code.chain(project.macros.files.iter().map(|file| &*file.source.text)).collect();
         let configuration =

@@ -40,6 +40,8 @@ pub struct Node {
     #[serde(alias = "identifier")]
     pub alias: String,
     pub config: Json,
+    pub meta: Json,
+    pub source_meta: Json,
     pub columns: Json,
     pub depends_on: DependsOn,
 }
@@ -86,6 +88,15 @@ impl Manifest {
             .iter()
             .filter_map(|id| self.nodes.get(id))
             .filter(|parent| parent.is_materialized("ephemeral"))
+    }
+
+    /// A source of the node's that dbt-duckdb loads into a table each time that `source()` names it.
+    pub fn loaded_source(&self, node: &Node) -> Option<&Node> {
+        let mut sources = node.depends_on.nodes.iter().filter_map(|id| self.sources.get(id));
+        sources.find(|source| {
+            let layers = [&source.meta, &source.source_meta, &source.config, &source.config["meta"]];
+            layers.iter().any(|layer| !layer["plugin"].is_null())
+        })
     }
 
     pub(super) fn with_children(mut self) -> Self {

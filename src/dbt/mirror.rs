@@ -139,7 +139,7 @@ fn folder_name(package: &str) -> String {
 fn guarded(macros: &str) -> String {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let names = "(run_hooks|statement|apply_grants|create_schema)";
-        [format!(r"(macro\s+){names}\b"), format!(r"\b(\w+)\.{names}\s*\(")]
+        [format!(r"(macro\s+)(\w+__create_schema|{names})\b"), format!(r"\b(\w+)\.{names}\s*\(")]
             .map(|text| Regex::new(&text).expect("a valid pattern"))
     });
     let [defined, called] = &*PATTERNS;

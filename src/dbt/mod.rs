@@ -9,6 +9,7 @@ mod disclosure;
 mod manifest;
 mod mirror;
 mod node;
+mod overrides;
 mod privacy;
 mod process;
 mod profile;
@@ -56,7 +57,7 @@ pub struct Workspace<'i> {
 impl<'i> Workspace<'i> {
     /// `macros` are those that the added nodes call.
     pub fn open(options: &Options, invocation: &'i Invocation, access: Access, macros: &[&str]) -> Result<Self> {
-        let mut options = Options { trial: true, ..options.clone() };
+        let mut options = Options { trial: true, writes: access == Access::Mend, ..options.clone() };
         if options.warehouses.is_empty() {
             options.warehouses.extend(profile::warehouse_of(invocation, &options.paths));
         }

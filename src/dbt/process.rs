@@ -85,6 +85,8 @@ pub struct Dbt<'d> {
     home: PathBuf,
     project: PathBuf,
     pub disclosure: Disclosure,
+    /// dbt calls macros of the project's own as it builds, so the guard admits only statements that it knows.
+    pub(super) has_overrides: Cell<bool>,
     is_dbt_2: Cell<bool>,
     has_built: Cell<bool>,
     created_schemas: RefCell<Vec<Json>>,
@@ -109,9 +111,9 @@ pub fn catch_interruptions() -> Result<()> {
 
 impl<'d> Dbt<'d> {
     pub(super) fn new(invocation: &'d Invocation, home: &Path, project: &Path, disclosure: Disclosure) -> Self {
-        let (is_dbt_2, has_built, created_schemas) = Default::default();
+        let (has_overrides, is_dbt_2, has_built, created_schemas) = Default::default();
         let (home, project) = (home.to_owned(), project.to_owned());
-        Self { invocation, home, project, disclosure, is_dbt_2, has_built, created_schemas }
+        Self { invocation, home, project, disclosure, has_overrides, is_dbt_2, has_built, created_schemas }
     }
 
     /// Those that did not exist before, each with its `database` and its `schema`.
@@ -215,6 +217,7 @@ impl<'d> Dbt<'d> {
         if let Some(folder) = profiles_dir {
             command.arg("--profiles-dir").arg(absolute(folder));
         }
+        command.env("DBT_IDEM_HAS_OVERRIDES", if self.has_overrides.get() { "yes" } else { "" });
         for name in OVERRIDDEN {
             command.env_remove(format!("DBT_{name}")).env_remove(format!("DBT_ENGINE_{name}"));
         }

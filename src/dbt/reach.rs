@@ -7,44 +7,47 @@
 use super::manifest::{Manifest, Node};
 use super::{Invocation, Workspace};
 use crate::jinja::{HOLE_END, HOLE_START, TagKind, tags};
-use crate::model::{Mode, Model};
+use crate::model::{Mode, Model, Placeholder};
 use crate::run::ModelReport;
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::LazyLock;
 
 /// The adapter's methods that change nothing, and send no SQL that they are given.
-static READERS: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static READERS: LazyLock<Regex> = LazyLock::new(|| {
     let starts = "already_exists|check_|compare_|convert_|get_|is_|list_|parse_|quote|supports";
     Regex::new(&format!("^(?:{starts}|(?:commit|type|Relation|Column|behavior|config)$)")).expect("a valid pattern")
 });
 /// The readers that do send it.
-const SENDERS: [&str; 2] = ["get_column_schema_from_query", "get_columns_in_select_sql"];
+pub(super) const SENDERS: [&str; 2] = ["get_column_schema_from_query", "get_columns_in_select_sql"];
 /// Through these, Jinja gets at a name that its text does not have.
 const OPAQUE: [&str; 3] = ["context", "render", "submit_python_job"];
 /// `guard.sql` stands in for these.
 const GUARDED: [&str; 4] = ["statement", "run_hooks", "apply_grants", "create_schema"];
 
-/// Stands among the names for a setting of the profile, such as its user.
+/// Stands among the names for a setting of the profile, such as its user, or for a config from the environment.
 const PROFILE: &str = "target.*";
 
 /// Those that some Jinja can reach.
 pub struct Names(FxHashSet<String>);
 
 impl Names {
+    /// Whether the SQL that it prints, and so its rows, may hold values of the environment or the profile, in any form.
+    pub fn may_give_environment(&self) -> bool {
+        ["env_var", PROFILE, "invocation_args_dict"].into_iter().any(|name| self.0.contains(name))
+    }
+
     /// Whether the SQL that it prints may hold values of the environment, the profile, the command line or a row.
     pub fn may_give_secrets(&self, invocation: &Invocation) -> bool {
         let of_vars = invocation.vars.as_ref().map(|_| "var");
-        ["env_var", PROFILE, "invocation_args_dict", "run_query", "statement"]
-            .into_iter()
-            .chain(of_vars)
-            .any(|name| self.0.contains(name))
+        self.may_give_environment()
+            || ["run_query", "statement"].into_iter().chain(of_vars).any(|name| self.0.contains(name))
     }
 }
 
 pub struct Reach<'r> {
-    workspace: &'r Workspace<'r>,
-    manifest: &'r Manifest,
+    pub(super) workspace: &'r Workspace<'r>,
+    pub(super) manifest: &'r Manifest,
     /// The Jinja behind each name, in any package and for any adapter, and whether it is dbt's own.
     definitions: FxHashMap<&'r str, Vec<(String, bool)>>,
     packages: FxHashSet<&'r str>,
@@ -88,13 +91,15 @@ impl<'r> Reach<'r> {
         for node in nodes {
             objection("its sql_header has", node.config["sql_header"].as_str().unwrap_or_default())
                 .map_or(Ok(()), Err)?;
+            self.check_sources(node)?;
             parents.extend(self.manifest.ephemeral_parents(node));
         }
-        let mut followed = FxHashSet::default();
+        let mut followed = FxHashSet::from_iter(self.has_config_of_environment(model).then(|| PROFILE.to_owned()));
         self.follow(&model.source.text, &mut followed)
             .map_err(|name| format!("its Jinja uses `{name}`, which may write"))?;
         while let Some(parent) = parents.pop() {
             if seen.insert(&parent.unique_id) {
+                self.check_sources(parent)?;
                 self.follow(&self.text_of(parent), &mut followed)
                     .map_err(|name| format!("its ephemeral parent `{}` uses `{name}`, which may write", parent.name))?;
                 parents.extend(self.manifest.ephemeral_parents(parent));
@@ -104,6 +109,23 @@ impl<'r> Reach<'r> {
             .iter()
             .find_map(|sql| objection("its Jinja runs", sql))
             .map_or(Ok(Names(followed)), Err)
+    }
+
+    fn check_sources(&self, node: &Node) -> Result<(), String> {
+        let loaded = self.manifest.loaded_source(node).filter(|_| self.workspace.warehouse.name == "duckdb");
+        loaded.map_or(Ok(()), |source| Err(format!("a plugin would load its source `{}` into a table", source.name)))
+    }
+
+    /// Jinja can read any config. Those that only name the table are shown with `${NAME}`.
+    fn has_config_of_environment(&self, report: &ModelReport) -> bool {
+        let Some(config) = report.trial.as_ref().map(|trial| &trial.config) else { return true };
+        let is_of_environment = |key: &str| {
+            Placeholder::all_in(&config.get(key).to_string()).any(|hole| matches!(hole, Placeholder::Environment(_)))
+        };
+        config
+            .keys()
+            .filter(|key| !["database", "project", "schema", "dataset", "alias"].contains(key))
+            .any(is_of_environment)
     }
 
     /// dbt 2's manifest does not hold it.
@@ -177,7 +199,7 @@ impl<'r> Reach<'r> {
 }
 
 /// The names, strings and signs in a template's tags. A hook is one string.
-fn tokens(jinja: &str) -> Vec<&str> {
+pub(super) fn tokens(jinja: &str) -> Vec<&str> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\w+|\S"#).expect("a valid pattern"));
     let code = tags(jinja).filter(|tag| tag.kind != TagKind::Comment && tag.keyword(jinja) != "raw");

@@ -15,6 +15,7 @@ pub use verdict::{Check, Outcome, Verdict, Verified};
 
 use crate::dbt::{Access, Invocation, Reach, Results, Workspace};
 use crate::error::{Error, Result};
+use crate::report::{selector_word, shell_word};
 use crate::run::{self, Change, ModelReport, Options};
 use nodes::{Node, Scratch, Version};
 
@@ -87,7 +88,8 @@ impl<'r> Session<'r> {
             let prefix = planned.prefix();
             let original = manifest.model(project, &mirror.path_of(&model.source.path));
             let checked = original.ok_or_else(|| "it is disabled on this target".to_owned()).and_then(|original| {
-                reach.check(model, manifest.nodes_named(&prefix))?;
+                planned.shows_keys = !reach.check(model, manifest.nodes_named(&prefix))?.may_give_environment();
+                reach.check_overrides(Access::Scratch, Some(&planned.traits.strategy))?;
                 placement::check(&workspace, model, &planned.traits, original, manifest.nodes_named(&prefix))
             });
             if let Err(reason) = checked {
@@ -97,6 +99,10 @@ impl<'r> Session<'r> {
         let is_run = |name: &str| scratches.iter().flatten().any(|scratch| name.starts_with(&scratch.prefix()));
         let relations = placement::relations(&workspace, &manifest, is_run)?;
         Ok(Self { request, workspace, scratches, edited_macros, relations })
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.workspace.report.warnings
     }
 
     /// The models that will not be run, and why.
@@ -124,9 +130,9 @@ impl<'r> Session<'r> {
         let judge = |pair| verdict::judge(pair, &results, &self.workspace.dbt.disclosure);
         let models: Vec<Verified> = self.workspace.report.models.iter().zip(&self.scratches).map(judge).collect();
         let unbuilt = models.iter().filter_map(|model| {
-            let (name, target) = (&model.name, &self.request.dbt.target);
+            let (name, word, target) = (&model.name, selector_word(&model.name), shell_word(&self.request.dbt.target));
             Some(Error::new(format!("`{name}` does not build: {}", model.error.as_ref()?)).with_help(format!(
-                "if a table that it reads is missing, run `dbt build --target {target} --select +{name} --exclude {name}`"
+                "if a table that it reads is missing, run `dbt build --target {target} --select +{word} --exclude {word}`"
             )))
         });
         let mut errors: Vec<Error> = unbuilt.chain(left).collect();

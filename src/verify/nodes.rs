@@ -64,6 +64,8 @@ pub struct Scratch {
     inheritance: Inheritance,
     /// The fix adds a hook that fills a new key.
     backfills: bool,
+    /// Its keys cannot be made of the environment.
+    pub shows_keys: bool,
     pub nodes: Vec<Node>,
     /// The checks that cannot be made, and why.
     pub skipped: Vec<(Check, String)>,
@@ -96,6 +98,7 @@ impl Scratch {
             label: model.name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(14).collect(),
             inheritance: Inheritance::of(project, model.id, &traits.config),
             backfills: model.fix.as_ref().is_some_and(|fix| fix.new_column.is_some()),
+            shows_keys: false,
             nodes: Vec::new(),
             skipped: impossible_checks(&traits),
             traits,
@@ -189,11 +192,17 @@ impl Builder<'_> {
         let [rerun, full, replay, empty, takeover] =
             ["rerun", "full", "replay", "empty", "takeover"].map(|role| scratch.reference(version, role));
         let [marks, held, before] = ["marks", "held", "full"].map(|role| scratch.reference(original, role));
-        let [key, parts, stamps] = [&traits.key_columns, &traits.key, &traits.stamps].map(|names| json!(names));
+        // A column inside a part, as in `md5(email)`, is no key, and must not be shown.
+        let is_part = |column: &&String| {
+            traits.key.iter().any(|part| part.trim_matches(['"', '`', '[', ']']).eq_ignore_ascii_case(column))
+        };
+        let shown: Vec<String> = traits.key_columns.iter().filter(is_part).cloned().collect();
+        let [key, parts, stamps] = [&shown, &traits.key, &traits.stamps].map(|names| json!(names));
         let watermarks: Json = traits.marks.iter().map(|mark| &*mark.name).collect();
         let minutes = traits.lateness.unwrap_or(0);
-        let (matches_nulls, keeps_stamps, is_single) =
-            (traits.matches_nulls, traits.keeps_stamps, traits.key.len() == 1);
+        let (matches_nulls, keeps_stamps) = (traits.matches_nulls, traits.keeps_stamps);
+        // A late row with no key cannot be told from one that is loaded, so no fix reads it again.
+        let keyless = if traits.key.len() == 1 { json!(traits.key_columns) } else { json!([]) };
 
         // No node reads one that the second run builds, but for its own check, so one failure hides no other result.
         scratch.add(version, "full", Kind::Snapshot, self.copy(text, "none"));
@@ -221,8 +230,6 @@ impl Builder<'_> {
             }
             let copy = self.copy(text, &format!("{held} if dbt_idem_stage() < 2 else none"));
             scratch.add(version, "replay", Kind::Copy, copy);
-            // A late row with no key cannot be told from one that is loaded, so no fix reads it again.
-            let keyless = if is_single { key.clone() } else { json!([]) };
             let call = format!("dbt_idem_replay({replay}, {full}, {held}, {marks}, {key}, {stamps}, {keyless})");
             scratch.add_check(version, "replay", call);
         }

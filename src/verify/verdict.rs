@@ -223,7 +223,8 @@ impl Judge<'_> {
         let shown =
             |value: &Option<String>| value.as_deref().map(|text| self.disclosure.without_environment(text)).into();
         let key = |values: &Vec<_>| measured.columns.iter().cloned().zip(values.iter().map(shown)).collect();
-        let keys = measured.samples.iter().map(key).filter(|key: &serde_json::Map<_, _>| !key.is_empty()).collect();
+        let samples = measured.samples.iter().filter(|_| self.scratch.shows_keys);
+        let keys = samples.map(key).filter(|key: &serde_json::Map<_, _>| !key.is_empty()).collect();
         Ok(Outcome { keys, ..outcome(check, Verdict::Failed, harm) })
     }
 }

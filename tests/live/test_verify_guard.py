@@ -29,7 +29,42 @@ MACROS = """
         insert into raw.audit select 'loaded' from {{ arguments.temp_relation }};
         {{ get_incremental_append_sql(arguments) }}
     {% endmacro %}
+    {% macro get_incremental_copying_sql(arguments) %}
+        comment on table raw.audit is 'loaded'; {{ get_incremental_append_sql(arguments) }}
+    {% endmacro %}
+    {% macro count_run() %}{% do adapter.execute("insert into raw.audit values ('counted')") %}{% endmacro %}
+    {% macro get_incremental_counting_sql(arguments) %}
+        {{ count_run() }} {{ get_incremental_append_sql(arguments) }}
+    {% endmacro %}
+    {% macro get_incremental_emptying_sql(arguments) %}
+        {% do adapter.truncate_relation(api.Relation.create(this.database, 'raw', 'audit')) %}
+        {{ get_incremental_append_sql(arguments) }}
+    {% endmacro %}
+    {% macro get_incremental_keeping_sql(arguments) %}
+        create table {{ this.schema }}.{{ this.name }}_before as select * from {{ this }};
+        {{ get_incremental_append_sql(arguments) }}
+    {% endmacro %}
+    {% macro default__create_schema(relation) %}
+        {% call statement('create_schema') %}
+            create schema if not exists {{ relation.schema }}; insert into raw.audit values ('schema')
+        {% endcall %}
+    {% endmacro %}
+    {% macro duckdb__create_schema(relation) %}{{ default__create_schema(relation) }}{% endmacro %}
+    {% macro postgres__create_schema(relation) %}{{ default__create_schema(relation) }}{% endmacro %}
+    {% materialization table, adapter='postgres' %}
+        {{ return(dbt.materialization_table_default()) }}
+    {% endmaterialization %}
     {% macro get_incremental_own_sql(arguments) %}{{ get_incremental_append_sql(arguments) }}{% endmacro %}
+"""
+LOADER = """
+    from dbt.adapters.duckdb.plugins import BasePlugin
+
+    class Plugin(BasePlugin):
+        def load(self, source):
+            return self.cursor.sql("select 1 as id, timestamp '2024-01-01' as taken_at, 0 as watts")
+
+        def configure_cursor(self, cursor):
+            self.cursor = cursor
 """
 
 
@@ -38,7 +73,7 @@ def guarded(make_project, warehouse):
     """One run on a project full of ways to write and to leak: its report, all that it printed, and the tables."""
 
     def failing(text):
-        return model("id, taken_at", f"{NEWER} and cast({text} || id as int) = 1", KEYED)
+        return model("id, taken_at", f"{NEWER} or cast({text} || id as int) = 1", KEYED)
 
     project = metered(
         make_project,
@@ -54,9 +89,18 @@ def guarded(make_project, warehouse):
         misspelt=model("id, taken_at", NEWER + " and no_such_function(id)", KEYED),
         quoting=failing("reverse('etavirp')"),
         leaking=failing("'{{ env_var(\"SALT\")[:7] }}'"),
+        cut=model("'{{ env_var(\"SALT\")[:7] }}' || id as id, taken_at", NEWER, KEYED),
+        configured=model("'{{ config.get(\"meta\").salt[:7] if execute }}' || id as id, taken_at", NEWER, KEYED),
+        hashed=model("reverse('etavirp') || id as email, taken_at", NEWER, ", unique_key='md5(email)'"),
+        copying=model("id, taken_at", NEWER, ", incremental_strategy='copying'"),
+        counting=model("id, taken_at", NEWER, ", incremental_strategy='counting'"),
+        emptying=model("id, taken_at", NEWER, ", incremental_strategy='emptying'"),
+        keeping=model("id, taken_at", NEWER, ", incremental_strategy='keeping'"),
         salted=model("'{{ env_var(\"SALT\") }}' || id as id, taken_at", NEWER, KEYED),
     )
     project.write("macros/own.sql", MACROS)
+    meta = {"salt": "{{ env_var('SALT') }}"}
+    project.write("models/configured.yml", {"models": [{"name": "configured", "config": {"meta": meta}}]})
     tidy = "{% if execute %}{% do adapter.execute('drop table raw.audit') %}{% endif %}"
     project.write("dbt_project.yml", {"name": "project", "profile": "project", "vars": {"tidy": tidy}})
     project.sql("insert into raw.audit values ('precious')")
@@ -72,12 +116,13 @@ def guarded(make_project, warehouse):
 def test_no_real_table_changes(guarded):
     models, _, before, after = guarded
     assert after == before
-    assert models["hooked"]["rows"] == models["own"]["rows"] == 19
+    assert models["hooked"]["rows"] == models["own"]["rows"] == models["keeping"]["rows"] == 19
 
 
 def test_each_model_that_may_write_is_skipped_with_its_reason(guarded, warehouse):
     causes = {name: cause for name, (_, cause) in WRITERS.items()}
     causes |= {"in_query": "`delete from`", "logged": "on another table", "placed": "`storage_uri`"}
+    causes |= {"copying": "not known", "counting": "`adapter.execute`", "emptying": "on another table"}
     causes |= {"calling": "`tidy`"} if warehouse == "postgres" else {}
     for name, cause in causes.items():
         for outcome in guarded[0][name]["checks"]:
@@ -92,8 +137,25 @@ def test_a_failed_run_shows_its_error(guarded):
 def test_only_keys_come_back_and_no_variable_does(guarded):
     models, printed, *_ = guarded
     assert detail(models["keyless"]["checks"], "empty")["verdict"] == "failed"
-    assert detail(models["salted"]["checks"], "key")["keys"] == [{"id": "${SALT}3"}]
+    for name in ["salted", "cut", "configured"]:
+        outcome = detail(models[name]["checks"], "key")
+        assert (outcome["verdict"], outcome["keys"]) == ("failed", []), name
     assert "private" not in printed and SECRET[:7] not in printed
+
+
+def test_a_source_that_a_plugin_loads_is_not_replaced(make_project):
+    project = metered(make_project, plain=PLAIN)
+    project.dbt("run")
+    project.write("plugins/loader.py", LOADER)
+    plugins = {"plugins": [{"module": "loader"}], "module_paths": [str(project.root / "plugins")]}
+    output = {"type": "duckdb", "schema": "analytics", **project.output, **plugins}
+    project.write("profiles.yml", {"project": {"outputs": {"dev": output}}})
+    source = {"name": "raw", "config": {"meta": {"plugin": "loader"}}, "tables": [{"name": "readings"}]}
+    project.write("models/sources.yml", {"sources": [source]})
+    before = tables(project)
+    for command in ["verify", "audit"]:
+        printed = project.tool(command, *VERIFY[1:], status=None).stdout
+        assert tables(project) == before and "a plugin would load its source" in " ".join(printed.split())
 
 
 def test_a_profile_is_never_quoted(make_project):

@@ -8,7 +8,7 @@
 {% endmacro %}
 
 {% macro dbt_idem_refuse(reason) %}
-    {% set whose = 'its ephemeral parent `' ~ model.name ~ '`: ' if model.config.materialized == 'ephemeral' else '' %}
+    {% set whose = 'its ephemeral parent `' ~ model.name ~ '`: ' if model and model.config and model.config.materialized == 'ephemeral' else '' %}
     {% do exceptions.raise_compiler_error('dbt-idem refuses: ' ~ whose ~ reason) %}
 {% endmacro %}
 
@@ -30,17 +30,24 @@
         {# dbt's own work around the nodes, which needs no new schema unless it builds. #}
         {% set named = modules.re.search('(?i)exists\\s+(?:["`]?([^."`\\s]+)["`]?\\.)?["`]?([^."`\\s;]+)', sql) if name == 'create_schema' %}
         {% do dbt_idem_note_schema(named.group(1) or target.database, named.group(2)) if named and access == 'scratch' %}
+        {% if dbt_idem_has_overrides() and name != 'create_schema' %}
+            {% do dbt_idem_require_scratch(sql) if access == 'scratch' else dbt_idem_require_read(sql, "the project's own macro runs", false) %}
+        {% endif %}
         {% set reads = dbt_idem_settings().reads %}
         {{ return(access == 'scratch' or not modules.re.search(reads.writing, modules.re.sub(reads.inert, ' ', sql | lower))) }}
     {% endif %}
     {# A node has compiled code once its own Jinja has run, and its materialization runs. #}
     {% if compiled_code is string and access == 'scratch' %}
         {% do dbt_idem_require_scratch(sql) %}
+        {% do adapter.dispatch('dbt_idem_require_harmless_calls')(sql) if dbt_idem_has_overrides() %}
     {% else %}
         {% do dbt_idem_require_read(sql, 'its Jinja runs') %}
     {% endif %}
     {{ return(true) }}
 {% endmacro %}
+
+{# See `src/dbt/overrides.rs`. Without any, all that a materialization sends is dbt's own. #}
+{% macro dbt_idem_has_overrides() %}{{ return(env_var('DBT_IDEM_HAS_OVERRIDES', '') == 'yes') }}{% endmacro %}
 
 {# Sends SQL that dbt-idem wrote, past the guard. #}
 {% macro dbt_idem_send(sql) %}
@@ -53,7 +60,7 @@
 {% endmacro %}
 
 {# The reason quotes only keywords, since SQL that is made at run time can hold values. #}
-{% macro dbt_idem_require_read(sql, subject) %}
+{% macro dbt_idem_require_read(sql, subject, checks_calls=true) %}
     {% set re, reads = modules.re, dbt_idem_settings().reads %}
     {% for code in re.sub(reads.inert, ' ', sql | lower).split(';') if code | trim %}
         {% set writing = re.search(reads.writing, re.sub(reads.start, ' ', code)) %}
@@ -64,7 +71,7 @@
             {% do dbt_idem_refuse(subject ~ ' a statement that is not known to be a read') %}
         {% endif %}
     {% endfor %}
-    {% do adapter.dispatch('dbt_idem_require_harmless_calls')(sql) %}
+    {% do adapter.dispatch('dbt_idem_require_harmless_calls')(sql) if checks_calls %}
 {% endmacro %}
 
 {% macro default__dbt_idem_require_harmless_calls(sql) %}{% endmacro %}
@@ -92,16 +99,26 @@
 {# A project can have its own materialization, strategy or adapter macros. They may change only scratch tables. #}
 {% macro dbt_idem_require_scratch(sql) %}
     {% set re, settings = modules.re, dbt_idem_settings() %}
-    {% set marked = re.sub('["`\\[]?\\w*' ~ settings.prefix ~ '[\\w-]*["`\\]]?', ' dbt_idem_scratch ', sql | lower) %}
+    {% set marked = re.sub('["`\\[]?\\w*dbt_idem_[0-9a-f]{6}_[\\w-]*["`\\]]?', ' dbt_idem_scratch ', sql | lower) %}
     {% set changing = '\\b(insert\\s+(?:into|overwrite)|merge\\s+into|delete\\s+from|copy\\s+into|update|truncate|call|grant'
         ~ '|(?:create|replace|alter|drop)\\s+(?:transient\\s+|unlogged\\s+)?(?:table|view)|(?:alter|drop)\\s+schema)\\s' %}
-    {% set name = '\\s*(?:table\\s+)?(?:if\\s+(?:not\\s+)?exists\\s)?(?:\\s*\\w*\\s*\\.)*\\s*dbt_idem_scratch' %}
+    {% set name = '\\s*(?:(?:table|into)\\s+)?(?:if\\s+(?:not\\s+)?exists\\s)?(?:\\s*\\w*\\s*\\.)*\\s*dbt_idem_scratch' %}
     {% set in_merge = '\\b(?:then|do)\\s+update\\b|[.,:]\\s*(?:update|truncate|call|grant)\\b|\\bas\\s+\\w+' %}
     {% set code = re.sub(settings.reads.inert, ' ', marked) %}
     {% set foreign = re.search(changing, re.sub(changing ~ name ~ '|' ~ in_merge, ' ', code)) %}
     {% if foreign %}
         {% do dbt_idem_refuse('its materialization runs `' ~ foreign.group(1).split() | join(' ') ~ '` on another table') %}
     {% endif %}
+    {% set known = '^\\s*(?:(?:begin|commit|rollback)(?:\\s+transaction)?\\s*$'
+        ~ '|(?:insert\\s+(?:into|overwrite)|merge\\s+into|delete\\s+from|update|analyze|optimize'
+        ~ '|create\\s+(?:unique\\s+)?index\\s[^(]*?\\bon'
+        ~ '|create\\s+(?:or\\s+replace\\s+)?(?:(?:temp|temporary|transient|unlogged)\\s+)?(?:table|view))\\s' ~ name
+        ~ '(?!\\s*partition\\s+of|[^;]*\\binherits\\b)'
+        ~ '|(?:truncate|drop\\s+(?:table|view))\\s' ~ name ~ '\\s*(?:cascade\\s*)?$'
+        ~ '|alter\\s+(?:table|view)\\s' ~ name ~ '\\s*(?:rename\\s+to\\s' ~ name ~ '|(?:add|drop|alter|rename\\s+column|cluster|resume)\\b))' %}
+    {% for one in code.split(';') if dbt_idem_has_overrides() and not re.search(known, one) %}
+        {% do dbt_idem_require_read(one, 'its materialization runs', false) %}
+    {% endfor %}
 {% endmacro %}
 
 {# The model's query, with those of its ephemeral parents, and its header. #}

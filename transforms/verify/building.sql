@@ -56,12 +56,14 @@
             {% do dbt_idem_drop_table(node.database, node.schema, node.alias ~ suffix) %}
         {% endfor %}
     {% endfor %}
+    {# A project's own materialization may have named more tables after them. #}
+    {% do dbt_idem_clean(prefix, false) if dbt_idem_has_overrides() %}
     {% do dbt_idem_say('done', true) %}
     {% for made in schemas if adapter.check_schema_exists(made.database, made.schema) %}
         {% set schema = api.Relation.create(database=made.database, schema=made.schema) %}
         {% if not adapter.dispatch('dbt_idem_names_in')(schema) %}
             {# Not dbt's drop_schema, which cascades. #}
-            {% call statement('drop') %}drop schema {{ adapter.dispatch('dbt_idem_schema')(schema) }}{% endcall %}
+            {% call dbt.statement('drop') %}drop schema {{ adapter.dispatch('dbt_idem_schema')(schema) }}{% endcall %}
             {% do adapter.commit() %}
         {% endif %}
     {% endfor %}

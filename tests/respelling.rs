@@ -79,5 +79,6 @@ fn a_carriage_return_alone_ends_a_comment() {
     sandbox.write("models/orders.sql", sandbox::ORDERS.replace('\n', "\r"));
     sandbox.run(&["check"]).exits(1);
     sandbox.run(&["fix"]).exits(0);
-    assert!(sandbox.run(&["check", "--format", "json"]).exits(0).models()[0]["verdict"] == "idempotent");
+    assert!(sandbox.files()["models/orders.sql"].contains("qualify"));
+    sandbox.run(&["check"]).exits(0);
 }

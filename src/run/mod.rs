@@ -205,11 +205,11 @@ fn examine_project(
     let mut reports: Vec<ModelReport> = examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     // The macros of a model that the baseline lists are no more to be edited than the model.
     excluded.extend(baseline.iter().flat_map(|baseline| baseline.models_in(&project)));
-    let selected = reports.len();
     run.agree_on_macros(&mut reports, &excluded)?;
     // Other callers of a macro are fixed with it, but are not to be run or given tests.
     if options.trial {
-        reports.truncate(selected);
+        let selected: FxHashSet<&ModelId> = models.iter().collect();
+        reports.retain(|model| selected.contains(&model.id));
     }
     reports.par_iter_mut().try_for_each(|model| {
         baseline.iter().try_for_each(|baseline| baseline.hide_in(model, &run))?;

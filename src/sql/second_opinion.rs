@@ -42,7 +42,8 @@ pub struct SecondOpinion(Census);
 impl SecondOpinion {
     /// Nothing unless sqlparser takes the text for one query, in the named dialect or in its generic one.
     pub fn of(text: &str, dialect: &str) -> Option<Self> {
-        let plain = without_holes(text.trim_start_matches(crate::source::BOM));
+        // Jinja ends a line at a carriage return too, and sqlparser's comments do not.
+        let plain = without_holes(text.trim_start_matches(crate::source::BOM)).replace('\r', "\n");
         let parse = |dialect: &dyn Dialect| Parser::parse_sql(dialect, &plain).ok();
         let statements = dialect_from_str(dialect).and_then(|own| parse(&*own)).or_else(|| parse(&GenericDialect))?;
         let [ast::Statement::Query(query)] = &statements[..] else { return None };

@@ -15,7 +15,9 @@ pub mod model;
 
 pub mod relational;
 
-pub mod analysis;
+pub mod properties;
+
+pub mod facts;
 
 pub mod plan;
 

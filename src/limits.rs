@@ -20,7 +20,11 @@ pub const JINJA_DEPTH: usize = 1_000;
 pub const SQL_DEPTH: usize = 200;
 /// Operands of one chain of SQL operators, other than AND and OR.
 pub const SQL_CHAIN: usize = 2_000;
-/// CTEs, expressions and models, one inside or behind another, that a fact is followed through.
+/// Operators and expressions in the plan of one query, with each CTE written out for each of its readers.
+pub const PLAN_SIZE: usize = 1_000_000;
+/// Models, one upstream of another, that a fact is followed through.
+pub const MODEL_DEPTH: usize = 1_000;
+/// CTEs and subqueries, one inside or behind another.
 pub const FACT_DEPTH: usize = 5_000;
 /// Steps taken to follow the facts of one query.
 pub const FACT_STEPS: usize = 2_000_000;

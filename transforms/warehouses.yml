@@ -6,8 +6,16 @@
 #   parent_adapter     the adapter whose macros dbt's dispatch tries next
 #   default_strategy   dbt's strategy when a model has a key and names none
 #   null_safe_merge    whether a NULL in the key matches a NULL: always, never, or with dbt's flag
+#   null_safe_delete   it does under delete+insert, in a key of several columns
 #   qualify            has QUALIFY; `qualify_needs_alias` if a table right before it must have an alias
 #   aliases_in_where   WHERE sees the aliases of the select list
+#   aliases_in_select  an item of the select list sees the aliases before it
+#   aliases_come_first  in GROUP BY and QUALIFY, an alias hides a column of its name
+#   rows_from_select   a function in the select list can give several rows
+#   functions_write    a function that a SELECT calls can change a table
+#   casts_give_null    a cast of a bad value gives NULL, and no error
+#   merge_refuses_two  MERGE fails if two new rows match one of the table's
+#   has_delete_insert  every release of the adapter has the delete+insert strategy
 #   names_keep_case    a name without quotes must have the column's case
 #   unit_comes_last    `date_trunc` takes the unit after the value
 #   concat_skips_nulls  `concat` never gives NULL
@@ -28,6 +36,7 @@
 #   minus     `value` less `amount` of `unit`        floor     a time before any row
 #   trunc     `value` cut down to `unit`             latest    newest `value` first, NULLs last
 #   pasted    `value`, the string of a fetched date or timestamp, as a time that keeps its zone
+#   least     the earlier of the times `left` and `right`
 #   same      `left` equals `right`, NULLs too, for any type
 #   ties      `columns` as sort terms that are valid for any type
 #   row       the whole row of `table`, without `stamps`, as one such term
@@ -43,6 +52,8 @@ defaults: &defaults
   null_safe_merge: never
   qualify: true
   nested_with: true
+  merge_refuses_two: true
+  has_delete_insert: true
   hours_from_date: true
   inexact_text: [zone]
   spellings: &spellings
@@ -50,6 +61,7 @@ defaults: &defaults
     pasted: "cast({{ value }} as timestamptz)"
     floor: "'1900-01-01'"
     trunc: "date_trunc('{{ unit }}', {{ value }})"
+    least: "least({{ left }}, {{ right }})"
     latest: "{{ value }} desc nulls last"
     same: "{{ left }} is not distinct from {{ right }}"
     ties: "{{ columns | join(comma) }}"
@@ -59,6 +71,7 @@ defaults: &defaults
 warehouses:
   - <<: *defaults
     name: snowflake
+    aliases_in_select: true
     aliases_in_where: true
     dialect: snowflake
     null_safe_merge: flag
@@ -78,13 +91,15 @@ warehouses:
 
   - <<: *defaults
     name: bigquery
+    aliases_come_first: true
+    prunes_on_constants: true
+    has_delete_insert: false
     dialect: bigquery
     unit_comes_last: true
     hours_from_date: false
     null_safe_merge: flag
     drop_column: except
     cannot_partition_by_float: true
-    prunes_on_constants: true
     inexact_text: []
     config_keys: [require_partition_filter, partition_expiration_days, hours_to_expiration, copy_partitions]
     lexicon: {backslash_escapes: true, double_quoted_strings: true, triple_quoted_strings: true, hash_comments: true}
@@ -102,9 +117,14 @@ warehouses:
 
   - <<: *defaults
     name: databricks
+    aliases_in_select: true
+    rows_from_select: true
+    casts_give_null: true
+    has_delete_insert: false
     parent_adapter: spark
     dialect: databricks
     null_safe_merge: always
+    null_safe_delete: true
     drop_column: except
     row_in_select: true
     inexact_text: [any_zone]
@@ -123,6 +143,10 @@ warehouses:
 
   - <<: *defaults
     name: spark
+    aliases_in_select: true
+    rows_from_select: true
+    casts_give_null: true
+    has_delete_insert: false
     dialect: databricks
     default_strategy: append
     qualify: false
@@ -135,6 +159,7 @@ warehouses:
 
   - <<: *defaults
     name: redshift
+    aliases_in_select: true
     parent_adapter: postgres
     aliases_in_where: true
     dialect: redshift
@@ -151,6 +176,8 @@ warehouses:
 
   - <<: *defaults
     name: postgres
+    rows_from_select: true
+    functions_write: true
     concat_skips_nulls: true
     dialect: postgres
     default_strategy: delete+insert
@@ -168,6 +195,9 @@ warehouses:
 
   - <<: *defaults
     name: duckdb
+    aliases_in_select: true
+    rows_from_select: true
+    merge_refuses_two: false
     max_by_skips_nulls: true
     concat_skips_nulls: true
     aliases_in_where: true
@@ -202,6 +232,7 @@ warehouses:
 
   - <<: *trino
     name: athena
+    has_delete_insert: false
     default_strategy: insert_overwrite
     prunes_on_constants: true
     config_keys: [s3_data_dir, s3_data_naming, lf_tags_config]
@@ -212,6 +243,9 @@ warehouses:
 
   - <<: *defaults
     name: clickhouse
+    aliases_in_select: true
+    aliases_come_first: true
+    rows_from_select: true
     max_by_skips_nulls: true
     names_keep_case: true
     aliases_in_where: true
@@ -253,6 +287,7 @@ warehouses:
       minus: "dateadd({{ unit }}, -{{ amount }}, {{ value }})"
       trunc: "{% if unit == 'day' %}cast({{ value }} as date){% else %}datetrunc({{ unit }}, {{ value }}){% endif %}"
       pasted: null
+      least: null
       latest: "{{ value }} desc"
       same: "({{ left }} = {{ right }} or {{ left }} is null and {{ right }} is null)"
       quoted: "[{{ name | keep }}]"

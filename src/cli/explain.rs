@@ -13,6 +13,7 @@ const EXAMPLES: &str = "\
 Examples:
   dbt-idem explain orders
   dbt-idem explain models/marts/orders.sql
+  dbt-idem explain orders --plan
   dbt-idem explain missing-lookback";
 
 /// Show a model's facts and their evidence, or a rule's page
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// Where to look for a model that is given by name [default: the project around .]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Also print the query as dbt-idem reads it, with the keys and types of each step
+    #[arg(long)]
+    plan: bool,
     /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -52,7 +56,8 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<Status> {
         Some((name, Err(_))) => {
             let here = std::env::current_dir().ok().filter(|_| arguments.paths.is_empty());
             let project = here.as_deref().and_then(project_around).map(Path::to_owned);
-            let report = models(name, arguments.shared.options(project.into_iter().chain(arguments.paths).collect())?)?;
+            let options = arguments.shared.options(project.into_iter().chain(arguments.paths).collect())?;
+            let report = models(name, Options { prints_plan: arguments.plan, ..options })?;
             match &report.models[..] {
                 _ if is_json => report::json(&report),
                 [] => format!("`{name}` is not an enabled incremental model, so there is nothing to explain.\n"),

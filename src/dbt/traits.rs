@@ -1,6 +1,6 @@
 //! What running a model and comparing its rows need to know of it. Only this file reads the analysis.
 
-use crate::analysis::{Evidence, InputColumn, Unit};
+use crate::facts::{Evidence, InputColumn, Unit};
 use crate::jinja::holes;
 use crate::model::{Config, Relation, Strategy};
 use crate::plan::Rule;

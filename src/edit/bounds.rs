@@ -4,7 +4,7 @@ use super::locate::{EVALUATED, Located, SourceMap};
 use super::shape::Shape;
 use super::writer::{Writer, keep};
 use super::{Edit, MacroEdits, Splices, unplaced};
-use crate::analysis::{Comparison, Filter, Max, Place, Step, Unit};
+use crate::facts::{Comparison, Filter, Max, Place, Step, Unit};
 use crate::jinja::{FileId, HOLE_END, HOLE_START, Mark};
 use crate::plan::Hold;
 use crate::project::{Lookback, Spelling};
@@ -267,12 +267,12 @@ pub fn authors_floor(map: &SourceMap, max: &Max) -> Option<String> {
     map.steady_text(reading, span).filter(|_| reading.is_literal(span))
 }
 
-fn spell(writer: &Writer, spelling: Spelling, values: &[(&str, minijinja::Value)]) -> Result<String, Hold> {
+pub fn spell(writer: &Writer, spelling: Spelling, values: &[(&str, minijinja::Value)]) -> Result<String, Hold> {
     writer.spell(spelling, values).ok_or_else(|| unplaced("the warehouse has no spelling for it"))
 }
 
 /// `value`, less the window, cut to the unit, and with a floor. `aligned` is what the value is the start of.
-fn changed(
+pub fn changed(
     writer: &Writer,
     value: &str,
     change: Change,

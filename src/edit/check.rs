@@ -2,10 +2,10 @@
 
 use super::shape::Shape;
 use super::{Edits, Job, Refusal, apply};
-use crate::analysis::{Facts, Reading, Readings, Subject};
+use crate::facts::{Facts, Reading, Readings, Subject};
 use crate::jinja::{FileId, Site, Template};
 use crate::model::Model;
-use crate::plan::{self, Cause, Context, Hold, Part, Plan};
+use crate::plan::{self, Cause, Context, Finding, Hold, Part, Plan, Severity};
 use crate::project::MacroFile;
 use crate::source::SourceFile;
 use crate::sql::{self, Name, SecondOpinion, TokenKind};
@@ -43,6 +43,13 @@ pub fn check(job: Job, edits: &Edits, before: &Before) -> Result<bool, Refusal> 
     let mut key = context.subject.config.unique_key();
     if let Some(surrogate) = &job.rewrites.surrogate {
         key = surrogate.kept_parts.iter().map(|part| key[*part].clone()).chain([surrogate.column.clone()]).collect();
+    }
+    let rekey = job.rewrites.rekey.as_ref();
+    if let Some(rekey) = rekey.filter(|rekey| !rekey.key.is_empty()) {
+        key.clone_from(&rekey.key);
+    }
+    if rekey.and_then(|rekey| rekey.strategy).is_some_and(|strategy| config.strategy(model).name() != strategy) {
+        return Err((blamed, super::unplaced("a macro sets `incremental_strategy` after the model does")));
     }
     if config.unique_key() != key {
         return Err((blamed, super::unplaced("a macro sets `unique_key` after the model does")));
@@ -143,11 +150,12 @@ impl Checker<'_> {
             ..self.job.context
         };
         let plan = plan::plan(context, self.before.allow_unsafe, &[]);
-        match plan
-            .findings
-            .iter()
-            .find(|finding| self.before.plan.fixes(finding.rule) || !self.before.plan.finds(finding.rule))
-        {
+        // A key that now names one row brings the findings of such keys, which a further round takes up.
+        let is_rekeyed = self.job.rewrites.rekey.as_ref().is_some_and(|rekey| !rekey.is_period);
+        let is_new = |finding: &Finding| {
+            !self.before.plan.finds(finding.rule) && finding.severity != Severity::Note && !is_rekeyed
+        };
+        match plan.findings.iter().find(|finding| self.before.plan.fixes(finding.rule) || is_new(finding)) {
             Some(finding) => Err(format!("the result has the finding `{}`", finding.rule)),
             None => Ok(!plan.rewrites.is_empty()),
         }

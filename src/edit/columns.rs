@@ -5,7 +5,7 @@ use super::locate::SourceMap;
 use super::shape::Shape;
 use super::sources::{Inside, Scope};
 use super::writer::note;
-use crate::analysis::{KeyPart, Output, Reading, Volatility};
+use crate::facts::{KeyPart, Output, Reading, Volatility};
 use crate::sql::Name;
 
 /// The output, as a SELECT around the query names it.

@@ -1,12 +1,12 @@
-//! Gives a model a surrogate key: its config, the hook that fills old rows, and what that hook needs.
+//! Gives a model another key: its config, and for a surrogate the hook that fills old rows, and what that hook needs.
 
 use super::columns::Columns;
 use super::locate::SourceMap;
 use super::style::{Style, indentation};
 use super::writer::{Writer, keep};
 use super::{Edit, Edits, FileEdits, Job, hash, unplaced, yaml};
-use crate::jinja::{Tag, TagKind, ValueShape, named_argument, string_literal};
-use crate::plan::{Cause, Hold, Surrogate};
+use crate::jinja::{Argument, Tag, TagKind, ValueShape, named_argument, string_literal};
+use crate::plan::{Cause, Hold, Rekey, Surrogate};
 use crate::project::Spelling;
 use crate::source::{BOM, SourceFile, SourceRange, line_start, shown};
 use std::sync::Arc;
@@ -39,17 +39,55 @@ pub fn rekey(map: &SourceMap, surrogate: &Surrogate) -> Result<Edits, Hold> {
     Ok(Edits { model: set_config(map, surrogate, Some(hook)), others, ..Edits::default() })
 }
 
+/// Sets another key or strategy, where the model sets its own or else after its config.
+pub fn replace_key(map: &SourceMap, rekey: &Rekey) -> Vec<Edit> {
+    let key = (!rekey.key.is_empty()).then(|| ("unique_key", key_literal(map, rekey.key.iter())));
+    let strategy = rekey.strategy.map(|strategy| ("incremental_strategy", string_literal(strategy, quote(map))));
+    let (mut edits, mut arguments) = (Vec::new(), Vec::new());
+    let written = |wanted: &str| named_argument(map.source, "config", |name| name == wanted);
+    for (name, value) in key.into_iter().chain(strategy) {
+        match (written(name), written("unique_key").or(written("materialized"))) {
+            (Some(own), _) => edits.push(Edit::replace(own.value, value)),
+            (None, Some(neighbour)) => edits.push(argument_after(map, neighbour, name, &value)),
+            (None, None) => arguments.push(format!("{name}={value}")),
+        }
+    }
+    edits.extend((!arguments.is_empty()).then(|| config_call(map, &arguments)));
+    edits
+}
+
+/// The one that the model writes its key with.
+fn quote(map: &SourceMap) -> char {
+    let written = named_argument(map.source, "config", |name| name == "unique_key");
+    let own = written.and_then(|key| key.value.of(map.source).chars().find(|c| matches!(c, '\'' | '"')));
+    own.unwrap_or(map.writer.style.quote)
+}
+
+fn key_literal<'k>(map: &SourceMap, parts: impl Iterator<Item = &'k String>) -> String {
+    match parts.map(|part| string_literal(part, quote(map))).collect::<Vec<_>>() {
+        parts if parts.len() == 1 => parts.concat(),
+        parts => format!("[{}]", parts.join(", ")),
+    }
+}
+
+/// Adds an argument to a call, laid out as the one before it is.
+fn argument_after(map: &SourceMap, before: Argument, name: &str, value: &str) -> Edit {
+    let source = map.source;
+    let line = format!("{}{}", map.writer.style.newline, indentation(source, before.name.start));
+    let gap = match source[line_start(source, before.name.start)..before.name.start].trim() {
+        "" => format!(",{line}"),
+        "," => format!("{line}, "),
+        _ => ", ".to_owned(),
+    };
+    let equals = SourceRange::new(before.name.end, before.value.start).of(source);
+    Edit::insert(before.value.end, format!("{gap}{name}{equals}{value}"))
+}
+
 fn set_config(map: &SourceMap, surrogate: &Surrogate, hook: Option<String>) -> Vec<Edit> {
     let (facts, source, mut edits) = (map.job.context.facts, map.source, Vec::new());
     let written = named_argument(source, "config", |name| name == "unique_key");
-    let quote = written
-        .and_then(|key| key.value.of(source).chars().find(|c| matches!(c, '\'' | '"')))
-        .unwrap_or(map.writer.style.quote);
     let kept = surrogate.kept_parts.iter().map(|part| &facts.key[*part].written);
-    let key = match kept.chain([&surrogate.column]).map(|part| string_literal(part, quote)).collect::<Vec<_>>() {
-        parts if parts.len() == 1 => parts.concat(),
-        parts => format!("[{}]", parts.join(", ")),
-    };
+    let key = key_literal(map, kept.chain([&surrogate.column]));
     let mut unset = vec![("unique_key", Some(key.clone())), ("pre_hook", hook.clone())];
     if let Some(written) = written {
         edits.push(Edit::replace(written.value, key));
@@ -60,19 +98,7 @@ fn set_config(map: &SourceMap, surrogate: &Surrogate, hook: Option<String>) -> V
             Some((ValueShape::List(None), list)) => Some(Edit::replace(list, format!("[{hook}]"))),
             Some((ValueShape::String, old)) => Some(Edit::replace(old, format!("[{}, {hook}]", old.of(source)))),
             Some((ValueShape::Other, _)) => None,
-            None => {
-                let lead = source[line_start(source, written.name.start)..written.name.start].trim();
-                let line = format!("{}{}", map.writer.style.newline, indentation(source, written.name.start));
-                let gap = match lead {
-                    "" => format!(",{line}"),
-                    "," => format!("{line}, "),
-                    _ => ", ".to_owned(),
-                };
-                let name = SourceRange::new(written.name.start, written.value.start)
-                    .of(source)
-                    .replace("unique_key", "pre_hook");
-                Some(Edit::insert(written.value.end, format!("{gap}{name}{hook}")))
-            }
+            None => Some(argument_after(map, written, "pre_hook", &hook)),
         });
         unset[1].1 = unset[1].1.take().filter(|_| added.is_none());
         edits.extend(added);

@@ -10,7 +10,7 @@ use super::ties::{self, TieBreak};
 use super::wrap::{self, Extent};
 use super::writer::{Writer, keep, keep_all, keep_some, note};
 use super::{Edit, Refusal, in_place, outer, unplaced};
-use crate::analysis::{Output, Reading};
+use crate::facts::{Output, Reading};
 use crate::plan::{Dedup, Part};
 use crate::project::Spelling;
 use crate::source::has_word;
@@ -43,6 +43,10 @@ pub fn finish_query(map: &SourceMap, edits: Vec<Edit>) -> Result<Vec<Edit>, Refu
         (job.rewrites.dedup.is_some(), Part::Dedup),
     ];
     let Some((_, blamed)) = wanted.into_iter().find(|(is_wanted, _)| *is_wanted) else { return Ok(edits) };
+    let [full, incremental] = job.readings.both().map(|reading| reading.sql().trim_end().ends_with(';'));
+    if full != incremental {
+        return Err((blamed, unplaced("a semicolon ends the query in only one of the two modes")));
+    }
     let names = Names::unused(map);
     let (short, listed) = match job.rewrites.dedup {
         Some(_) => ties::of_dedup(job).map_err(|hold| (Part::Dedup, hold))?,

@@ -8,7 +8,7 @@ use super::locate::{Located, SourceMap};
 use super::style::indentation;
 use super::writer::{Writer, keep, keep_all, note};
 use super::{Edit, ONE_TEXT, Splices, inline, ties, unplaced};
-use crate::analysis::{Comparison, Entity, Filter};
+use crate::facts::{Comparison, Entity, Feed, Filter, Place};
 use crate::plan::{EmptyGuard, Hold, Widen};
 use crate::project::Lookback;
 use crate::source::line_start;
@@ -123,6 +123,17 @@ impl FilterEditor<'_> {
         Ok(before.into_iter().chain([Edit::insert(range.end, after.concat())]).map(|edit| (file, edit)).collect())
     }
 
+    /// Takes the maximum over the rows of the filter's own feed, where each is to get one.
+    fn own_feed(&self) -> Result<Splices, Hold> {
+        let splits = self.bounds.map.job.rewrites.widen.as_ref().is_some_and(|widen| widen.splits_feeds);
+        let (Some(Feed::Tagged(feed)), true) = (&self.filter.feed, splits) else { return Ok(Vec::new()) };
+        let restricted = |table: Place| {
+            let (Located { file, range }, writer) = (self.bounds.locate(table.span)?, self.writer()?);
+            Ok((file, Edit::insert(range.end, writer.template("shared-watermark/own_feed", &[("feed", keep(feed))]))))
+        };
+        self.filter.maxima().filter_map(|test| test.bound.max()?.table).map(restricted).collect()
+    }
+
     fn widened(&self, window: Option<Lookback>, not_null: &[&String]) -> Result<Splices, Hold> {
         if !not_null.is_empty() && !self.has_key_guard(not_null) {
             return self.widened_for_keyed_rows(window, not_null);
@@ -132,7 +143,7 @@ impl FilterEditor<'_> {
             .comparisons
             .iter()
             .map(|test| self.bounds.widening(test, Change::of(self.filter, test, window), None));
-        Ok([each.collect::<Result<Vec<_>, _>>()?.concat(), self.extended(Added::Nothing)?].concat())
+        Ok([each.collect::<Result<Vec<_>, _>>()?.concat(), self.own_feed()?, self.extended(Added::Nothing)?].concat())
     }
 
     /// Whether an earlier fix has put the guard after it, so that only the window is to grow.
@@ -168,7 +179,9 @@ impl FilterEditor<'_> {
                 .widening(test, change, Some(located))
                 .or_else(|hold| bounds.written_anew(test, change, located).ok_or(hold))
         };
-        let widened = filter.comparisons.iter().map(widening).collect::<Result<Vec<_>, _>>()?.concat();
+        let mut widened = filter.comparisons.iter().map(widening).collect::<Result<Vec<_>, _>>()?.concat();
+        widened.extend(self.own_feed()?);
+        kept.extend(self.own_feed()?);
         // Rows at the maximum are now read by the window, and those without a key must not be read again.
         let is_plain = |test: &&Comparison| {
             !test.is_strict && !test.rereads_a_period() && !test.bound.looks_back() && !filter.groups.combines_rows

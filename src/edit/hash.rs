@@ -5,7 +5,7 @@
 //! first, and each other part but the last is hashed by itself.
 
 use super::Job;
-use crate::analysis::{KeyPart, Unit, suggests_date, suggests_time};
+use crate::facts::{KeyPart, Unit, suggests_date, suggests_time};
 use crate::jinja::string_literal;
 use crate::plan::{Cause, Hold};
 use crate::project::{InexactText, Warehouse};

@@ -3,7 +3,7 @@
 use super::buffer::apply_within;
 use super::locate::{EVALUATED, SourceMap, one_line};
 use super::{Edit, Splices};
-use crate::analysis::{Filter, Reading};
+use crate::facts::{Filter, Reading};
 use crate::jinja::{FileId, HOLE_START, Mark, TagKind, hole};
 use crate::source::SourceRange;
 use crate::sql::{Span, Token, TokenKind};

@@ -4,7 +4,7 @@ use super::buffer::apply_within;
 use super::style::Style;
 use super::writer::Writer;
 use super::{Edit, Job, MacroEdits, unplaced};
-use crate::analysis::{Place, Reading};
+use crate::facts::{Place, Reading};
 use crate::jinja::{FileId, Mark, Outline, Tag, TagKind, Text};
 use crate::plan::{Cause, Hold};
 use crate::source::{SourceRange, has_word};

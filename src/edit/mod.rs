@@ -21,6 +21,7 @@ mod outcomes;
 mod outer;
 mod outer_guard;
 mod places;
+mod reach;
 mod shape;
 mod sources;
 mod style;
@@ -33,7 +34,7 @@ mod yaml;
 pub use buffer::{Conflict, Edit, apply, sorted};
 pub use check::{Before, check};
 
-use crate::analysis::Readings;
+use crate::facts::Readings;
 use crate::jinja::FileId;
 use crate::plan::{Cause, Context, Hold, Part, Rewrites};
 use crate::project::Warehouse;
@@ -118,6 +119,9 @@ pub fn edits(job: Job) -> Result<Edits, Refusal> {
     if let Some(widen) = &rewrites.widen {
         splices.extend(filters::widen(&map, widen).map_err(|hold| (Part::Widen, hold))?);
     }
+    if let Some(reach) = &rewrites.reach {
+        splices.extend(reach::reach_back(&map, reach).map_err(|hold| (Part::Reach, hold))?);
+    }
     if let Some(guard) = rewrites.guard {
         splices.extend(filters::guard_empty_table(&map, guard).map_err(|hold| (Part::Guard, hold))?);
     }
@@ -129,6 +133,7 @@ pub fn edits(job: Job) -> Result<Edits, Refusal> {
         model.extend(rekeyed.model);
         edits.others = rekeyed.others;
     }
+    model.extend(rewrites.rekey.iter().flat_map(|rekey| config::replace_key(&map, rekey)));
     let model = ending::finish_query(&map, model)?;
 
     let blamed = rewrites.parts().into_iter().find(|part| *part != Part::Surrogate).unwrap_or(Part::Surrogate);

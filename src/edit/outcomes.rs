@@ -2,7 +2,7 @@
 
 use super::Refusal;
 use super::check::Checker;
-use crate::analysis::{Evidence, Facts, Filter, Problem, Reading, Readings, Subject};
+use crate::facts::{Evidence, Facts, Filter, Problem, Reading, Readings, Subject};
 use crate::jinja::{Site, Template, tags};
 use crate::model::{Config, Model};
 use crate::plan::{self, Cause, Context, Hold, Part, Rule};
@@ -144,7 +144,9 @@ impl Checker<'_> {
         // A LIMIT or a cutoff for some targets makes a sample there, which no fix can make right or wrong.
         let on_target = self.job.readings.incremental.evaluation.tested.iter().any(|label| label.contains("target."))
             && outcome.site.is_some_and(|site| site.guessed);
-        let is_sample = on_target && matches!(old_facts.window.evidence, Evidence::Limit(_) | Evidence::Cutoff(_));
+        let mut objections = old_facts.history.iter().chain([&old_facts.window]);
+        let is_sample =
+            on_target && objections.any(|fact| matches!(fact.evidence, Evidence::Limit(_) | Evidence::Cutoff(_)));
         let there = Context { subject, facts: &old_facts, sql: old.incremental.sql(), ..context };
         match (!self.before.allow_unsafe && !is_sample).then(|| self.risk(there, &facts)).flatten() {
             Some((part, reason)) => Err((part, self.hold(outcome.site, true, &reason))),
@@ -168,10 +170,17 @@ impl Checker<'_> {
         }
         let plan = plan::plan(there, false, &[]);
         let is_widened = |finding: &&plan::Finding| {
-            self.before.plan.fixes(finding.rule) && !matches!(finding.rule, Rule::MissingDedup | Rule::NullableKey)
+            self.before.plan.fixes(finding.rule)
+                && !matches!(finding.rule, Rule::MissingDedup | Rule::NullableKey | Rule::NarrowKey)
         };
         if let Some(hold) = plan.findings.iter().filter(is_widened).find_map(|finding| finding.hold.as_ref()) {
-            return Some((if rewrites.widen.is_some() { Part::Widen } else { Part::Guard }, hold.reason.clone()));
+            let filtering = [Part::Reach, Part::Widen].into_iter().find(|part| rewrites.parts().contains(part));
+            return Some((filtering.unwrap_or(Part::Guard), hold.reason.clone()));
+        }
+        if let Some(part) = keyed.filter(|_| {
+            plan.rewrites.rekey != rewrites.rekey || rewrites.reach.is_some() && plan.rewrites.reach.is_none()
+        }) {
+            return Some((part, "the model needs another fix".to_owned()));
         }
         if let Some(ours) = &rewrites.widen {
             if ours.outer.is_some() && there.facts.watermarks().next().is_none() {
@@ -196,7 +205,7 @@ impl Checker<'_> {
         }
         rewrites.dedup.as_ref()?;
         match () {
-            _ if !there.facts.grain.is_proved() => Some(there.facts.grain.evidence.to_string()),
+            _ if !there.facts.grain.holds() => Some(there.facts.grain.evidence.to_string()),
             _ if !edited.is_unique() => Some("the dedup does not cover the whole output".to_owned()),
             _ => None,
         }

@@ -6,7 +6,7 @@ use super::shape::Shape;
 use super::ties::TieBreak;
 use super::wrap::Extent;
 use super::writer::keep;
-use crate::analysis::KeyPart;
+use crate::facts::KeyPart;
 use crate::plan::Dedup;
 use crate::project::Spelling;
 

@@ -4,7 +4,7 @@ use super::bounds::authors_floor;
 use super::columns::Columns;
 use super::locate::SourceMap;
 use super::writer::{keep, keep_all, keep_some, note};
-use crate::analysis::KeyPart;
+use crate::facts::KeyPart;
 use crate::plan::{OuterGuard, Skip};
 use crate::project::Spelling;
 

@@ -2,7 +2,7 @@
 
 use super::Edit;
 use super::locate::{SourceMap, edge, first_word};
-use crate::analysis::{ByMode, Reading};
+use crate::facts::{ByMode, Reading};
 use crate::source::{BOM, SourceRange, line_end};
 use crate::sql::Span;
 

@@ -1,6 +1,6 @@
 //! The parts of a query's syntax that an edit goes into or around.
 
-use crate::analysis::Reading;
+use crate::facts::Reading;
 use crate::project::Warehouse;
 use crate::relational::Function;
 use crate::sql::{Body, Expr, ItemKind, Kind, Name, Query, Select, Source, Span, Table, Token};

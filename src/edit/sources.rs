@@ -4,7 +4,7 @@
 //! the columns of the SELECT's tables.
 
 use super::shape::is_row_by_row;
-use crate::analysis::Unit;
+use crate::facts::Unit;
 use crate::project::Warehouse;
 use crate::sql::{Expr, ItemKind, Kind, Name, Operator, Select, Span};
 

@@ -5,7 +5,7 @@ use super::columns::{Columns, Inner};
 use super::locate::SourceMap;
 use super::shape::Shape;
 use super::sources::Inside;
-use crate::analysis::{Output, Reading};
+use crate::facts::{Output, Reading};
 use crate::jinja::FileId;
 use crate::sql::{Expr, Item, Kind, Span};
 

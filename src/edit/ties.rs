@@ -5,7 +5,7 @@ use super::shape::Shape;
 use super::sources::Scope;
 use super::writer::keep;
 use super::{Edit, Job};
-use crate::analysis::{Basis, Column, Place, Ties, Volatility};
+use crate::facts::{Basis, Column, Place, Ties, Volatility};
 use crate::jinja::FileId;
 use crate::plan::{Cause, Hold};
 use crate::project::Spelling;

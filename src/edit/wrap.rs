@@ -7,7 +7,7 @@ use super::places::Places;
 use super::shape::Shape;
 use super::style::indentation;
 use super::{Edit, ONE_TEXT, tail};
-use crate::analysis::ByMode;
+use crate::facts::ByMode;
 use crate::jinja::TagKind;
 use crate::source::{SourceRange, line_end, line_start};
 use crate::sql::{Span, TokenKind};
@@ -67,7 +67,7 @@ impl<'p> Placer<'p> {
         }
         let last = self.spans(|shape| Some(shape.select?.items.last()?.span))?;
         let (reading, style) = (&self.map.job.readings.incremental, self.map.writer.style.clone());
-        let has_trailing_comma = |reading: &crate::analysis::Reading, span| {
+        let has_trailing_comma = |reading: &crate::facts::Reading, span| {
             reading.statement.token_after(span).is_some_and(|token| token.kind == TokenKind::Comma)
         };
         let end = self.places.after(&last).ok_or(NO_END)?;
@@ -223,7 +223,7 @@ impl<'p> Placer<'p> {
         self.edits = outside;
         let text = apply_within(self.map.source, range, &inside).map_err(|_| ONE_TEXT)?;
         // Indenting a line inside a string would change the string.
-        let has_long_string = |(reading, span): (&crate::analysis::Reading, &Span)| {
+        let has_long_string = |(reading, span): (&crate::facts::Reading, &Span)| {
             reading.statement.tokens_in(*span).iter().any(|token| token.span.of(reading.sql()).contains('\n'))
         };
         let has_long_jinja_string =

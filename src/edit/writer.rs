@@ -32,6 +32,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "missing-lookback/keyed_rows" "missing-lookback/from_this" "missing-lookback/zero_safe" "missing-lookback/not_loaded"
         "missing-lookback/not_older" "missing-lookback/superseded" "clock-watermark/earlier"
         "partial-aggregate/entities" "empty-target/floor" "empty-target/not_exists"
+        "clock-window/maximum" "clock-window/from_this" "shared-watermark/own_feed"
     };
     for (name, text) in files {
         environment.add_template(name, text).expect("the templates are valid");

@@ -20,7 +20,7 @@ mod walker;
 
 pub use argument::{Argument, ValueShape, named_argument, string_literal};
 pub use outline::{Block, Outline, Tag, TagKind, tags};
-pub use quote::readable;
+pub use quote::{readable, shorten};
 pub use template::{MacroDefinition, Template, cut_macros};
 pub use text::{FileId, HOLE_END, HOLE_START, Mark, Text, has_hole, hole, holes};
 pub use value::{Arguments, Object, Unknown, Value};

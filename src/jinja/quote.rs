@@ -39,3 +39,12 @@ fn spell(label: &str) -> String {
         other => other.map_or(exact, |(_, name)| name).to_owned(),
     }
 }
+
+/// On one line, and cut short if it is long.
+pub fn shorten(text: &str) -> String {
+    let line = readable(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(60) {
+        Some((cut, _)) => format!("{}...", &line[..cut]),
+        None => line,
+    }
+}

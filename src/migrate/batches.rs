@@ -105,6 +105,10 @@ fn deed(rule: Rule) -> String {
         Rule::PartialAggregate => "aggregate whole groups".to_owned(),
         Rule::PartialPartition => "overwrite whole partitions".to_owned(),
         Rule::UncalledIsIncremental => "call is_incremental()".to_owned(),
+        Rule::ClockWindow => "catch up after a pause".to_owned(),
+        Rule::ClockWatermark => "follow the rows' own time".to_owned(),
+        Rule::SharedWatermark => "give each feed its own maximum".to_owned(),
+        Rule::NarrowKey => "make the key tell rows apart".to_owned(),
         other => format!("fix {other}"),
     }
 }

@@ -224,14 +224,16 @@ impl Config {
 
     /// Whether a NULL in the key matches a NULL.
     pub fn matches_nulls(&self, model: Model) -> bool {
-        self.strategy(model) == Strategy::Merge
-            && match model.warehouse.null_safe_merge {
-                NullSafety::Always => true,
-                NullSafety::Flag => {
-                    self.get("unique_key").is_string() && model.project.has_flag("enable_truthy_nulls_equals_macro")
+        let is_composite = self.strategy(model) == Strategy::DeleteInsert && self.unique_key().len() > 1;
+        is_composite && model.warehouse.null_safe_delete
+            || self.strategy(model) == Strategy::Merge
+                && match model.warehouse.null_safe_merge {
+                    NullSafety::Always => true,
+                    NullSafety::Flag => {
+                        self.get("unique_key").is_string() && model.project.has_flag("enable_truthy_nulls_equals_macro")
+                    }
+                    NullSafety::Never => false,
                 }
-                NullSafety::Never => false,
-            }
     }
 }
 

@@ -305,7 +305,12 @@ impl<'p> Host<'p> for Context<'p> {
             }
             // A guessed condition can lead here, and a real run that does stops with dbt's own error.
             ("exceptions", _) => Ok(Value::string("")),
-            ("global", _) => Host::<'p>::call(&mut self.globals, object, method, arguments),
+            ("global", _) => {
+                let value = Host::<'p>::call(&mut self.globals, object, method, arguments)?;
+                let named = value.as_str().into_iter().flat_map(holes).filter_map(|label| label.strip_prefix("ref:"));
+                self.seen.refs.extend(named.filter_map(|name| self.model.project.model_named(name)));
+                Ok(value)
+            }
             _ => Ok(Value::unknown(&format!("value:{}", object.kind), true)),
         }
     }

@@ -93,8 +93,12 @@ impl Finding {
         Self { rule, severity: rule.severity(), message: message.into(), help: help.into(), anchor, hold: None }
     }
 
+    pub(super) fn as_severe_as(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
     /// One for which the tool has no rewrite, for this reason.
-    pub(super) fn by_hand(self, reason: &str) -> Self {
+    pub fn by_hand(self, reason: &str) -> Self {
         Self { hold: Some(Hold::sure(super::Cause::ByHand, reason)), ..self }
     }
 }

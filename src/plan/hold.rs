@@ -1,7 +1,7 @@
 //! Why a fix is held back, and what would release it.
 
 use super::Rule;
-use crate::analysis::{Evidence, Fact, Verdict};
+use crate::facts::{Fact, Status};
 
 /// A reason that many models can share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,12 @@ pub enum Cause {
     ReadsItself,
     SideEffect,
     ModesDiffer,
-    MissingMacro,
+    Unpredictable,
+    History,
+    MovingGroups,
+    NewKey,
+    Unbounded,
+    Broken,
     Stamped,
     NullKey,
     Costly,
@@ -88,16 +93,41 @@ impl Cause {
             Self::SideEffect => [
                 "a hook or query changes the tables",
                 "a hook or query may change the tables",
-                "check that re-read rows do no harm there, then set `window_holds_groups: true` in the model's meta",
+                "run `dbt deps` if a macro is missing; else check that re-read rows do no harm there, then set `window_holds_groups: true` in the model's meta",
             ],
             Self::ModesDiffer => [
                 "the two modes run different queries",
                 "the two modes run different queries",
                 "make them differ only in the filter, or set `window_holds_groups: true`",
             ],
-            Self::MissingMacro => {
-                ["a macro is not in the checkout", "a macro is not in the checkout", "run `dbt deps`"]
+            Self::Unpredictable => [
+                "a row that is read again would change",
+                "a row that is read again may change",
+                "list a function of the project's own under `functions` in dbt-idem.yml, run `dbt deps` for a missing macro, or set `reread_is_harmless: true`",
+            ],
+            Self::History => [
+                "a lookback would overwrite the table's history",
+                "a lookback may overwrite the table's history",
+                "set `reread_is_harmless: true` if the rows in the window may be made again from today's inputs",
+            ],
+            Self::MovingGroups => [
+                "a row that changes its group would be counted twice",
+                "a row that changes its group may be counted twice",
+                "replace whole periods, with delete+insert or insert_overwrite; or pass --unsafe-fixes if rows never change",
+            ],
+            Self::NewKey => {
+                ["", "the fix changes which rows replace each other", "read the diff, then pass --unsafe-fixes"]
             }
+            Self::Unbounded => [
+                "the fix would take the bound off a scan",
+                "the fix may take the bound off a scan",
+                "fetch the maximum with `run_query`, so that the bound is a constant; or pass --unsafe-fixes",
+            ],
+            Self::Broken => [
+                "no incremental run of the model can work",
+                "",
+                "add the column to the output, or name another in the filter",
+            ],
             Self::Stamped => [
                 "re-read rows would get new run stamps",
                 "re-read rows may change",
@@ -205,40 +235,45 @@ impl std::fmt::Display for Hold {
     }
 }
 
-/// All that stands in the way of one rewrite.
+/// The facts that a rewrite needs, as all that stands in its way.
 #[derive(Clone, Debug, Default)]
-pub struct Obstacles(Vec<Hold>);
+pub struct Needs(Vec<Hold>);
 
-impl Obstacles {
+impl Needs {
     pub(super) fn add(&mut self, hold: Hold) {
         self.0.push(hold);
     }
 
-    pub(super) fn extend(&mut self, other: Self) {
-        self.0.extend(other.0);
+    pub(super) fn block(&mut self, cause: Cause, reason: impl ToString) {
+        self.add(Hold::sure(cause, reason));
     }
 
-    pub(super) fn block(&mut self, hold: Hold) {
-        self.add(Hold { is_doubt: false, ..hold });
+    pub(super) fn doubt(&mut self, cause: Cause, reason: impl ToString) {
+        self.add(Hold::doubt(cause, reason));
     }
 
-    /// A contradicted fact blocks the rewrite; an unknown one makes it unsafe.
-    pub(super) fn require(&mut self, cause: Cause, fact: &Fact) {
-        let cause = match fact.evidence {
-            Evidence::MissingMacro(_) => Cause::MissingMacro,
-            Evidence::ReadsItself => Cause::ReadsItself,
-            Evidence::Writes(_) | Evidence::FailedHook(_) => Cause::SideEffect,
-            Evidence::ModesDiffer(_) => Cause::ModesDiffer,
-            _ => cause,
-        };
-        match fact.verdict {
-            Verdict::Proved => {}
-            Verdict::Unknown => self.add(Hold::doubt(cause, &fact.evidence)),
-            Verdict::Contradicted => self.add(Hold::sure(cause, &fact.evidence)),
-        }
+    /// A contradicted fact blocks the rewrite, and an unknown one makes it unsafe. An assumed one is enough.
+    pub(super) fn holds<'f>(&mut self, cause: Cause, facts: impl IntoIterator<Item = &'f Fact>) {
+        self.at_least(Status::Assumed, cause, facts);
     }
 
-    pub(super) fn worst(&self, allow_unsafe: bool) -> Option<Hold> {
+    /// The same, where a name is not enough.
+    pub(super) fn proved<'f>(&mut self, cause: Cause, facts: impl IntoIterator<Item = &'f Fact>) {
+        self.at_least(Status::Proved, cause, facts);
+    }
+
+    /// The same, where even a fact that is contradicted leaves the rewrite to the user.
+    pub(super) fn wants<'f>(&mut self, cause: Cause, facts: impl IntoIterator<Item = &'f Fact>) {
+        self.0.extend(facts.into_iter().filter(|fact| !fact.holds()).map(|fact| Hold::doubt(cause, &fact.evidence)));
+    }
+
+    fn at_least<'f>(&mut self, enough: Status, cause: Cause, facts: impl IntoIterator<Item = &'f Fact>) {
+        let hold = |fact: &Fact| Hold { cause, is_doubt: !fact.is_contradicted(), reason: fact.evidence.to_string() };
+        self.0.extend(facts.into_iter().filter(|fact| fact.status < enough).map(hold));
+    }
+
+    /// The first that is not met.
+    pub(super) fn unmet(&self, allow_unsafe: bool) -> Option<Hold> {
         self.0.iter().find(|hold| !hold.is_doubt).or(self.0.first().filter(|_| !allow_unsafe)).cloned()
     }
 }

@@ -1,22 +1,25 @@
-//! Turns facts into findings, and decides which rewrites may go together.
+//! Turns facts into findings and a verdict, and decides which rewrites may go together.
 //!
-//! Each rule reads the facts and gives a finding, with the obstacles to its rewrite. The planner then takes the
-//! rewrites in the order in which they depend on each other: a lookback or a new key is safe only on an output with
-//! one row a key, and a lookback on a key that can be NULL needs a surrogate key or a guard.
+//! A rule that has a rewrite gives a [`Proposal`]: its findings, and the facts that the rewrite needs. The planner takes
+//! the proposals in the order in which they depend on each other. A wider window or a new key is safe only on an output
+//! with one row a key, so those come after the dedup, and are told what became of it.
 
 mod finding;
 mod hold;
-mod rewrite;
+mod rewrites;
 mod rule;
 mod rules;
+mod verdict;
+mod widening;
 
 pub use finding::{Anchor, Finding, Grade, Severity, Verdict};
-pub use hold::{Cause, Hold, Obstacles};
-pub use rewrite::{Dedup, EmptyGuard, OuterGuard, Part, Rewrites, Skip, Surrogate, Widen};
+pub use hold::{Cause, Hold, Needs};
+pub use rewrites::{Dedup, EmptyGuard, OuterGuard, Part, Reach, Rekey, Rewrites, Skip, Surrogate, Widen};
 pub use rule::{Rule, RuleSet};
-pub use rules::uncalled_is_incremental;
+pub use rules::{uncalled_in_macro, uncalled_is_incremental};
+pub use verdict::Open;
 
-use crate::analysis::{Facts, Subject, Upstream};
+use crate::facts::{Facts, Subject, Upstream};
 use crate::project::Warehouse;
 
 /// What a rule can ask.
@@ -39,6 +42,8 @@ pub struct Plan {
     /// A finding whose `hold` is empty is fixed by the rewrites.
     pub findings: Vec<Finding>,
     pub rewrites: Rewrites,
+    /// The first obligation that is neither met nor failed.
+    pub open: Option<Open>,
 }
 
 impl Plan {
@@ -51,126 +56,116 @@ impl Plan {
     }
 }
 
+/// A rewrite, the findings that it fixes, and what it needs.
+struct Proposal<R> {
+    findings: Vec<Finding>,
+    needs: Needs,
+    rewrite: R,
+}
+
+/// What became of the rewrites that another may depend on.
+#[derive(Default)]
+struct Earlier {
+    has_dedup: bool,
+    /// Why the dedup that the model needs is not made.
+    dedup_hold: Option<Hold>,
+    /// The model is to read rows again that it did not.
+    widens: bool,
+    replaces_periods: bool,
+}
+
 struct Planner<'p> {
-    rules: RuleSet,
+    context: Context<'p>,
     allow_unsafe: bool,
     refused: &'p [(Part, Hold)],
-    findings: Vec<Finding>,
+    plan: Plan,
+    /// A rule that is turned off, and finds a defect.
+    silenced: Option<Rule>,
 }
 
 impl Planner<'_> {
-    /// Records the findings that one rewrite fixes, and says whether it can be made.
-    fn settle(&mut self, part: Part, findings: Vec<Finding>, mut obstacles: Obstacles) -> bool {
-        for finding in &findings {
-            if !self.rules.contains(finding.rule) {
-                obstacles.block(Hold::needs(finding.rule, "is turned off"));
+    fn hold<R>(&self, part: Part, proposal: &Proposal<R>) -> Option<Hold> {
+        let Context { facts, rules, warehouses, source, .. } = self.context;
+        let mut needs = proposal.needs.clone();
+        needs.holds(Cause::Broken, &facts.not_stored);
+        for finding in proposal.findings.iter().filter(|finding| !rules.contains(finding.rule)) {
+            needs.add(Hold::needs(finding.rule, "is turned off"));
+        }
+        if matches!(part, Part::Dedup | Part::Widen | Part::Reach)
+            && warehouses.len() == 1
+            && source.contains("target.type")
+        {
+            needs.doubt(
+                Cause::OtherWarehouses,
+                "it branches on `target.type`, and the edit is written for one warehouse",
+            );
+        }
+        self.refused.iter().filter(|(refused, _)| *refused == part).for_each(|(_, hold)| needs.add(hold.clone()));
+        needs.unmet(self.allow_unsafe)
+    }
+
+    fn report(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            match self.context.rules.contains(finding.rule) {
+                true => self.plan.findings.push(finding),
+                false => {
+                    self.silenced = self.silenced.or(Some(finding.rule).filter(|_| finding.severity != Severity::Note))
+                }
             }
         }
-        self.refused.iter().filter(|(refused, _)| *refused == part).for_each(|(_, hold)| obstacles.add(hold.clone()));
-        let hold = obstacles.worst(self.allow_unsafe);
-        let is_made = hold.is_none() && !findings.is_empty();
-        let reported = findings.into_iter().filter(|finding| self.rules.contains(finding.rule));
-        self.findings.extend(reported.map(|finding| Finding { hold: hold.clone(), ..finding }));
-        is_made
     }
 
-    /// What stands in the way of a rewrite that needs one row of each key.
-    fn without_dedup(&self) -> Hold {
-        let held = self
-            .findings
-            .iter()
-            .find(|finding| finding.rule == Rule::MissingDedup)
-            .and_then(|finding| finding.hold.clone());
-        held.unwrap_or_else(|| {
-            Hold::needs(
-                Rule::MissingDedup,
-                if self.rules.contains(Rule::MissingDedup) { "does not apply here" } else { "is turned off" },
-            )
-        })
+    /// Records a proposal's findings, and gives its rewrite or what holds that back.
+    fn settle<R>(&mut self, part: Part, proposal: Option<Proposal<R>>) -> Result<Option<R>, Hold> {
+        let Some(proposal) = proposal else { return Ok(None) };
+        let hold = self.hold(part, &proposal);
+        self.report(proposal.findings.into_iter().map(|finding| Finding { hold: hold.clone(), ..finding }));
+        hold.map_or(Ok(Some(proposal.rewrite)), Err)
     }
-}
 
-const WIDENED: [fn(Context) -> Option<Finding>; 4] =
-    [rules::missing_lookback, rules::clock_watermark, rules::partial_aggregate, rules::partial_partition];
-const DIAGNOSES: [fn(Context) -> Option<Finding>; 4] =
-    [rules::append_rereads, rules::ignored_key, rules::narrow_predicate, rules::volatile_key];
+    /// A rewrite that turns out to have no form is given back.
+    fn run(mut self) -> Result<Plan, (Part, Hold)> {
+        let (context, mut rewrites) = (self.context, Rewrites::default());
+        let dedup = self.settle(Part::Dedup, rules::missing_dedup(context));
+        let mut earlier = Earlier {
+            has_dedup: matches!(dedup, Ok(Some(_))),
+            dedup_hold: dedup.as_ref().err().cloned(),
+            ..Earlier::default()
+        };
+        rewrites.dedup = dedup.unwrap_or_default();
 
-/// Asks only what a glance at the model can answer.
-pub fn has_findings(context: Context) -> bool {
-    WIDENED.iter().chain(&DIAGNOSES).any(|rule| rule(context).is_some())
-        || rules::missing_dedup(context).is_some()
-        || rules::nullable_part(context, false).is_some()
+        let widening = self.settle(Part::Widen, widening::proposal(context, &earlier)).unwrap_or_default();
+        let reach = self.settle(Part::Reach, rules::clock_window(context, &earlier)).unwrap_or_default();
+        let (reach, for_reach) = reach.unzip();
+        rewrites.rekey = widening.as_ref().and_then(|widening| widening.periods.clone()).or(for_reach.flatten());
+        (earlier.widens, earlier.replaces_periods) =
+            (widening.as_ref().is_some_and(|widening| widening.rereads_more), rewrites.rekey.is_some());
+
+        rewrites.surrogate =
+            self.settle(Part::Surrogate, rules::nullable_key(context, &earlier)).unwrap_or_default().flatten();
+        let widen =
+            widening.map(|widening| widening.rewrite(context, &earlier, rewrites.surrogate.as_ref(), reach.as_ref()));
+        (rewrites.widen, rewrites.reach) = (widen.transpose().map_err(|hold| (Part::Widen, hold))?, reach);
+        // A lookback brings its own guard.
+        rewrites.guard = match (rules::empty_target(context), &rewrites.widen) {
+            (Some(proposal), Some(_)) => {
+                self.settle(Part::Widen, Some(Proposal { needs: Needs::default(), ..proposal })).ok().and(None)
+            }
+            (proposal, _) => self.settle(Part::Guard, proposal).unwrap_or_default(),
+        };
+        rewrites.rekey = rewrites.rekey.or(self.settle(Part::Rekey, rules::narrow_key(context)).unwrap_or_default());
+
+        self.report(rules::DIAGNOSES.iter().filter_map(|rule| rule(context)));
+        let open = verdict::open(context).or(self.silenced.map(Open::silenced));
+        Ok(Plan { rewrites, open, ..self.plan })
+    }
 }
 
 /// `refused` are rewrites whose edit could not be made, and why.
 pub fn plan(context: Context, allow_unsafe: bool, refused: &[(Part, Hold)]) -> Plan {
-    let facts = context.facts;
-    let mut refused = refused.to_vec();
-    if context.warehouses.len() == 1 && context.source.contains("target.type") {
-        let hold = Hold::doubt(
-            Cause::OtherWarehouses,
-            "it branches on `target.type`, and the edit is written for one warehouse",
-        );
-        refused.extend([Part::Dedup, Part::Widen].map(|part| (part, hold.clone())));
+    if context.facts.gives_no_rows {
+        return Plan::default();
     }
-    let mut planner = Planner { rules: context.rules, allow_unsafe, refused: &refused, findings: Vec::new() };
-    let mut rewrites = Rewrites::default();
-
-    if let Some((finding, dedup, obstacles)) = rules::missing_dedup(context) {
-        rewrites.dedup = planner.settle(Part::Dedup, vec![finding], obstacles).then_some(dedup);
-    }
-    let has_one_row_a_key = facts.unique.incremental.is_some()
-        || rewrites.dedup.is_some()
-        || facts.is_watched()
-        || context.engine_merges_rows();
-    let without_dedup = (!has_one_row_a_key).then(|| planner.without_dedup());
-
-    let widened: Vec<Finding> = WIDENED.iter().filter_map(|rule| rule(context)).collect();
-    let mut obstacles = if widened.is_empty() { Obstacles::default() } else { rewrite::obstacles_to_widening(context) };
-    if !facts.replaces_groups && !widened.is_empty() {
-        obstacles.require(Cause::NotGrain, &facts.grain);
-        without_dedup.iter().for_each(|hold| obstacles.add(hold.clone()));
-    }
-
-    // A new key is worth its cost where a lookback needs it, so it is planned as if the lookback were sure.
-    let mut trial = Planner { findings: Vec::new(), ..planner };
-    let may_widen = trial.settle(Part::Widen, widened.clone(), obstacles.clone());
-    let mut rekeyed = rules::nullable_key(context, may_widen);
-    if let Some((_, _, obstacles)) = &mut rekeyed {
-        without_dedup.iter().for_each(|hold| obstacles.add(hold.clone()));
-    }
-    let may_rekey = rekeyed
-        .as_ref()
-        .filter(|(finding, _, obstacles)| trial.settle(Part::Surrogate, vec![finding.clone()], obstacles.clone()));
-    let widen = may_widen
-        .then(|| rewrite::widen(context, rewrites.dedup.is_some(), may_rekey.map(|(_, surrogate, _)| surrogate)));
-    if let Some(Err(hold)) = &widen {
-        obstacles.block(hold.clone());
-        rekeyed = rekeyed.zip(rules::nullable_key(context, false)).map(
-            |((finding, surrogate, mut obstacles), (_, _, alone))| {
-                obstacles.extend(alone);
-                (finding, surrogate, obstacles)
-            },
-        );
-    }
-    rewrites.widen = planner.settle(Part::Widen, widened, obstacles).then_some(widen).flatten().and_then(Result::ok);
-    if let Some((finding, surrogate, obstacles)) = rekeyed {
-        rewrites.surrogate = planner.settle(Part::Surrogate, vec![finding], obstacles).then_some(surrogate);
-    }
-
-    // A lookback brings its own guard.
-    if let Some((finding, guard, obstacles)) = rules::empty_target(context) {
-        let is_widened = rewrites.widen.is_some();
-        let is_guarded = planner.settle(
-            if is_widened { Part::Widen } else { Part::Guard },
-            vec![finding],
-            if is_widened { Obstacles::default() } else { obstacles },
-        );
-        rewrites.guard = (is_guarded && !is_widened).then_some(guard);
-    }
-
-    planner.findings.extend(
-        DIAGNOSES.iter().filter_map(|rule| rule(context)).filter(|finding| context.rules.contains(finding.rule)),
-    );
-    Plan { findings: planner.findings, rewrites }
+    let planner = Planner { context, allow_unsafe, refused, plan: Plan::default(), silenced: None };
+    planner.run().unwrap_or_else(|refusal| plan(context, allow_unsafe, &[refused, &[refusal]].concat()))
 }

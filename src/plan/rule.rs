@@ -41,6 +41,13 @@ rules! {
     VolatileKey "volatile-key" Error
     ClockWatermark "clock-watermark" Warning
     UncalledIsIncremental "uncalled-is-incremental" Error
+    NarrowKey "narrow-key" Error
+    UnboundedBatch "unbounded-batch" Error
+    SharedWatermark "shared-watermark" Warning
+    ClockWindow "clock-window" Warning
+    UnstableChoice "unstable-choice" Warning
+    MissedUpdates "missed-updates" Note
+    MissedDeletes "missed-deletes" Note
 }
 
 impl Rule {

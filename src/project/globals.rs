@@ -93,6 +93,8 @@ impl<'t> Host<'t> for Globals<'_> {
             "var" | "env_var" | "target" | "fromjson" | "tojson" | "fromyaml" | "zip" | "set" | "log" | "print" => {
                 Value::object("global", name)
             }
+            // In a var, which dbt renders where a model reads it.
+            "ref" | "source" => Value::object("global", name),
             "run_started_at" => Value::unknown("clock:run_started_at", true),
             "invocation_id" | "thread_id" => Value::unknown("random:invocation_id", true),
             "modules" => Value::unknown("clock:modules", true),
@@ -128,6 +130,15 @@ impl<'t> Host<'t> for Globals<'_> {
                 None => environment::sealed(name, arguments.get(1, "default")),
             },
             ("target", _) => self.attribute(object, name),
+            ("ref" | "source", _) => {
+                let printed = arguments.positional.iter().map(|part| Ok(part.printed()?.string));
+                let parts = printed.collect::<Result<Vec<_>, Error>>()?;
+                Value::string(jinja::hole(&match (object.text.as_str(), &parts[..]) {
+                    ("ref", [.., name]) if arguments.named.is_empty() => format!("ref:{}", name.to_lowercase()),
+                    ("source", [source, table]) => format!("source:{source}.{table}"),
+                    _ => "value:yaml".to_owned(),
+                }))
+            }
             ("log" | "print", _) => Value::string(""),
             _ if matches!(first, Value::Unknown(_)) => first.clone(),
             ("fromjson" | "fromyaml", _) => yaml::parse(name).map_or(Value::None, |json| Value::from_json(&json)),

@@ -90,11 +90,13 @@ pub struct Settings {
     pub select: Vec<String>,
     pub exclude: Vec<String>,
     pub baseline: Option<PathBuf>,
+    /// The project's own SQL functions that give the same value for the same arguments, one row at a time.
+    pub functions: Vec<String>,
     pub model: ModelSettings,
 }
 
 impl Settings {
-    pub const PROJECT_KEYS: [&'static str; 5] = ["warehouse", "rules", "select", "exclude", "baseline"];
+    pub const PROJECT_KEYS: [&'static str; 6] = ["warehouse", "rules", "select", "exclude", "baseline", "functions"];
 
     /// The nearest `dbt-idem.yml` from the project's folder up to the top of its repository.
     pub fn find(project: &Path) -> Result<Self> {
@@ -116,6 +118,7 @@ impl Settings {
                         names(key, value)?.iter().map(|name| Warehouse::named(name)).collect::<Result<_>>()?;
                 }
                 "rules" => settings.rules = names(key, value)?,
+                "functions" => settings.functions = names(key, value)?,
                 "select" => settings.select = strings(key, value)?,
                 "exclude" => settings.exclude = strings(key, value)?,
                 "baseline" => {

@@ -24,6 +24,12 @@ impl Lookback {
         (minutes < LONGEST_DAYS * DAY).then(|| Self { minutes: (minutes / size + 1) * size })
     }
 
+    /// Nothing for a length that is no whole number of minutes, or is past the longest.
+    pub fn of_seconds(seconds: i64) -> Option<Self> {
+        let minutes = u32::try_from(seconds / 60).ok().filter(|_| seconds % 60 == 0)?;
+        (1..=LONGEST_DAYS * DAY).contains(&minutes).then_some(Self { minutes })
+    }
+
     pub fn seconds(self) -> i64 {
         i64::from(self.minutes) * 60
     }

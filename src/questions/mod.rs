@@ -36,7 +36,7 @@ impl Setting {
             Cause::CutsGroups | Cause::ReadsItself | Cause::SideEffect | Cause::ModesDiffer => {
                 Assertion::WindowHoldsGroups
             }
-            Cause::Stamped => Assertion::RereadIsHarmless,
+            Cause::Stamped | Cause::Unpredictable | Cause::History => Assertion::RereadIsHarmless,
             Cause::NullKey => Assertion::KeysNotNull,
             Cause::Costly if finding.rule == Rule::NullableKey => Assertion::KeysNotNull,
             _ => return None,

@@ -1,5 +1,6 @@
 //! What a fix costs and takes for granted, in the same words wherever it is told.
 
+use crate::facts::Status;
 use crate::plan::Rule;
 use crate::run::ModelReport;
 
@@ -9,12 +10,15 @@ pub const UNSAFE: &str = "The fix is unsafe, since";
 /// What each run will read that it did not before.
 pub fn rereads(model: &ModelReport) -> Option<String> {
     let fix = model.fix.as_ref()?;
-    let has_groups = model.fixed().any(|found| matches!(found.rule, Rule::PartialAggregate | Rule::PartialPartition));
-    match (fix.window, has_groups) {
+    match (fix.window, fix.reads_entities) {
         (Some(window), false) => Some(format!("{window} of rows")),
         (Some(window), true) => Some(format!("all rows, however old, of each group with a row in the last {window}")),
         (None, true) => Some("all rows, however old, of each group with a new row".to_owned()),
-        (None, false) => None,
+        (None, false) => {
+            let is_aligned =
+                model.fixed().any(|found| matches!(found.rule, Rule::PartialAggregate | Rule::PartialPartition));
+            is_aligned.then(|| "the first period of its window from the start".to_owned())
+        }
     }
 }
 
@@ -23,7 +27,7 @@ pub fn assumptions(model: &ModelReport) -> Vec<String> {
     let risks = model.fixed().filter_map(|finding| finding.hold.as_ref());
     let risks = risks.map(|hold| format!("{UNSAFE} {hold}"));
     let facts = model.explanation.iter().flat_map(|explanation| &explanation.facts);
-    let guesses = facts.filter(|fact| super::json::status(fact) == "assumed").map(|fact| capitalised(&fact.claim));
+    let guesses = facts.filter(|fact| fact.status == Status::Assumed).map(|fact| capitalised(&fact.claim));
     let dedups = model.fixed().any(|finding| finding.rule == Rule::MissingDedup);
     let dedup =
         dedups.then(|| "Rows with the same key are versions of one row, and only the latest is wanted".to_owned());

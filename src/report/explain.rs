@@ -2,8 +2,8 @@
 
 use super::diagnostic::fix_notes;
 use super::{BAD, BOLD, DIM, GOOD, WARNING};
-use crate::analysis::Verdict;
-use crate::plan::Rule;
+use crate::facts::Status;
+use crate::plan::{Rule, Verdict};
 use crate::run::{Explanation, ModelReport};
 use crate::source::shown;
 use std::fmt::Write;
@@ -30,19 +30,31 @@ pub fn explain_model(model: &ModelReport) -> String {
     explanation.filters.iter().for_each(|filter| _ = writeln!(out, "  filter     {filter}"));
     explanation.order.iter().for_each(|order| _ = writeln!(out, "  order      {order}"));
 
-    _ = writeln!(out, "\n{BOLD}Facts{BOLD:#}");
-    for fact in &explanation.facts {
-        let (style, verdict) = match fact.verdict {
-            Verdict::Proved => (GOOD, "proved"),
-            Verdict::Unknown => (WARNING, "unknown"),
-            Verdict::Contradicted => (BAD, "contradicted"),
-        };
-        let line = fact.line.map_or(String::new(), |line| format!(" (line {line})"));
+    _ = writeln!(out, "  verdict    {}", model.verdict.name());
+    if let Some(open) = model.open.as_ref().filter(|_| model.verdict == Verdict::Undecided) {
         _ = writeln!(
             out,
-            "  {style}{verdict:<13}{style:#}{}\n{:15}{DIM}{}{line}{DIM:#}",
-            fact.claim, "", fact.evidence
+            "\n{BOLD}Open step{BOLD:#}\n  {}: {}\n    help: {}",
+            model.place(open.range.start),
+            open.reason,
+            open.help
         );
+    }
+    if let Some(plan) = &explanation.plan {
+        _ = writeln!(out, "\n{BOLD}Plan{BOLD:#}");
+        plan.lines().for_each(|line| _ = writeln!(out, "  {line}"));
+    }
+
+    _ = writeln!(out, "\n{BOLD}Facts{BOLD:#}");
+    for fact in &explanation.facts {
+        let style = match fact.status {
+            Status::Proved => GOOD,
+            Status::Assumed | Status::Unknown => WARNING,
+            Status::Contradicted => BAD,
+        };
+        let status = fact.status.name();
+        let line = fact.line.map_or(String::new(), |line| format!(" (line {line})"));
+        _ = writeln!(out, "  {style}{status:<13}{style:#}{}\n{:15}{DIM}{}{line}{DIM:#}", fact.claim, "", fact.evidence);
     }
 
     _ = writeln!(out, "\n{BOLD}Findings{BOLD:#}{}", if model.findings.is_empty() { "\n  none" } else { "" });

@@ -59,14 +59,9 @@ fn model(model: &ModelReport) -> Value {
         "edits": model.fix.iter().flat_map(|fix| &fix.files).flat_map(edits).collect::<Value>(),
     });
     let Some(explanation) = model.explanation.as_ref().filter(|_| model.unanalysed.is_none()) else { return known };
-    let fact = |fact: &FactLine| json!({"claim": fact.claim, "status": status(fact), "evidence": fact.evidence, "line": fact.line});
+    let fact = |fact: &FactLine| json!({"claim": fact.claim, "status": fact.status.name(), "evidence": fact.evidence, "line": fact.line});
     let facts: Value = explanation.facts.iter().map(fact).collect();
     joined(known, json!({"filters": explanation.filters, "order": explanation.order, "facts": facts}))
-}
-
-/// `proved`, `assumed`, `unknown` or `contradicted`.
-pub(super) fn status(fact: &FactLine) -> String {
-    format!("{:?}", fact.verdict).to_lowercase()
 }
 
 fn finding(text: &str, finding: &Reported) -> Value {

@@ -1,6 +1,6 @@
 //! Where in a model's file a finding is shown.
 
-use crate::analysis::Reading;
+use crate::facts::Reading;
 use crate::jinja::{named_argument, tags};
 use crate::plan::Anchor;
 use crate::source::{SourceRange, line_end};

@@ -2,8 +2,8 @@
 
 use super::Run;
 use super::examine::Stop;
-use crate::analysis::Problem;
 use crate::error::Result;
+use crate::facts::Problem;
 use crate::jinja::{Template, named_argument};
 use crate::model::{Configured, Model, Placeholder};
 use crate::plan::RuleSet;

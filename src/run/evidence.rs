@@ -1,7 +1,7 @@
 //! A model's facts and their evidence, for people to read.
 
 use super::solve::View;
-use crate::analysis::{Basis, Fact, Verdict};
+use crate::facts::{Basis, Fact, Status};
 use crate::source::line_and_column;
 
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Explanation {
     pub filters: Vec<String>,
     /// dbt SQL that counts the duplicates which are in the table already.
     pub duplicates_query: Option<String>,
+    /// The incremental run's relational plan, if it was asked for.
+    pub plan: Option<String>,
     /// `--full-refresh` does nothing to it.
     pub forbids_full_refresh: bool,
 }
@@ -21,17 +23,17 @@ pub struct Explanation {
 pub struct FactLine {
     /// The claim, such as "the key is the grain".
     pub claim: String,
-    pub verdict: Verdict,
+    pub status: Status,
     pub evidence: String,
     pub line: Option<usize>,
 }
 
 impl View<'_> {
-    pub(super) fn explain(&self) -> Explanation {
+    pub(super) fn explain(&self, with_plan: bool) -> Explanation {
         let (facts, reading) = (&self.facts, &self.readings.incremental);
         let line = |claim: &str, fact: &Fact| FactLine {
             claim: claim.to_owned(),
-            verdict: fact.verdict,
+            status: fact.status,
             evidence: fact.evidence.to_string(),
             line: fact
                 .at
@@ -54,6 +56,14 @@ impl View<'_> {
         lines.extend(facts.is_time().map(|fact| line("the watermark is a time", &fact)));
         lines.extend((!facts.filters.is_empty()).then(|| line("the window holds whole groups", &facts.window)));
         lines.push(line("re-reading is harmless", &facts.reread));
+        let objections = [
+            ("a wider window keeps the table's history", &facts.history),
+            ("its hooks and statements leave its rows alone", &facts.side_effect),
+            ("it reads its own table only for the filter", &facts.own_use),
+            ("a full refresh differs only in the filter", &facts.modes_differ),
+            ("the filter lets every new row through", &facts.unread_filter),
+        ];
+        lines.extend(objections.into_iter().filter_map(|(claim, fact)| Some(line(claim, fact.as_ref()?))));
 
         let columns =
             facts.order.columns.iter().map(|(_, written)| format!("`{written}`")).collect::<Vec<_>>().join(", then ");
@@ -77,6 +87,7 @@ impl View<'_> {
         };
         Explanation {
             facts: lines,
+            plan: with_plan.then(|| self.subject.print_plan(&self.readings, self.upstream).ok()).flatten(),
             order: (uses_key && !facts.replaces_groups).then_some(order),
             filters: facts.filters.iter().map(|filter| words(filter.span)).collect(),
             duplicates_query: (uses_key && !facts.grain.is_contradicted()).then(|| {

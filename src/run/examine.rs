@@ -2,13 +2,15 @@
 
 use super::anchor::locate;
 use super::solve::{Solution, View};
-use super::{Fix, ModelReport, Reported, Run, Unanalysed};
-use crate::analysis::{Problem, Subject};
+use super::{Fix, ModelReport, OpenStep, Reported, Run, Unanalysed};
 use crate::edit::{Edit, FileEdits, MacroEdits, apply};
 use crate::error::Result;
+use crate::facts::{Problem, Subject};
 use crate::jinja::Template;
 use crate::model::{Model, Placeholder};
-use crate::plan::{Cause, Finding, Grade, Rule, RuleSet, Severity, Verdict, uncalled_is_incremental};
+use crate::plan::{
+    Cause, Finding, Grade, Rule, RuleSet, Severity, Verdict, uncalled_in_macro, uncalled_is_incremental,
+};
 use crate::project::ModelId;
 use crate::source::{SourceFile, SourceRange};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -34,6 +36,7 @@ impl<P: Into<Problem>> From<P> for Stop {
 #[derive(Default)]
 struct Round {
     findings: Vec<Reported>,
+    open: Option<OpenStep>,
     solution: Solution,
 }
 
@@ -98,8 +101,9 @@ impl Run<'_> {
                     .filter(|(place, call)| call.range.start + 2 * (place + 1) <= offset)
                     .count()
         };
-        for finding in &mut round.findings {
-            finding.range = SourceRange::new(unshifted(finding.range.start), unshifted(finding.range.end));
+        let found = round.findings.iter_mut().map(|finding| &mut finding.range);
+        for range in found.chain(round.open.as_mut().map(|open| &mut open.range)) {
+            *range = SourceRange::new(unshifted(range.start), unshifted(range.end));
         }
         report.findings = round.findings;
         if let Some((finding, places)) = uncalled {
@@ -118,9 +122,11 @@ impl Run<'_> {
             });
         }
         report.findings.sort_by_key(|finding| (finding.range.start, finding.rule));
-        if report.findings.iter().any(|finding| finding.severity != Severity::Note) {
-            report.verdict = Verdict::Defective;
-        }
+        (report.verdict, report.open) = match round.open {
+            _ if report.findings.iter().any(|finding| finding.severity != Severity::Note) => (Verdict::Defective, None),
+            Some(open) => (Verdict::Undecided, Some(open)),
+            None => (Verdict::Idempotent, None),
+        };
 
         let (mut fix, mut solution) = (Fix::default(), round.solution);
         let mut edits = solution.edits.model.clone();
@@ -155,6 +161,10 @@ impl Run<'_> {
     fn add_to_fix(&self, fix: &mut Fix, solution: &Solution) {
         let rewrites = &solution.plan.rewrites;
         fix.window = fix.window.max(rewrites.widen.as_ref().and_then(|widen| widen.window()));
+        fix.window =
+            fix.window.max(rewrites.reach.iter().flat_map(|reach| &reach.filters).map(|(.., window)| *window).max());
+        fix.reads_entities |= rewrites.widen.as_ref().is_some_and(|widen| widen.reads_entities);
+        fix.is_rekeyed |= rewrites.rekey.as_ref().is_some_and(|rekey| !rekey.is_period);
         if let Some(surrogate) = &rewrites.surrogate {
             fix.is_rekeyed = true;
             fix.new_column = (!surrogate.exists).then(|| surrogate.column.clone());
@@ -217,20 +227,22 @@ impl Run<'_> {
                 && readings.full.sql() == readings.incremental.sql()
                 && Placeholder::all_in(readings.full.sql()).any(|hole| hole == Placeholder::This)
             {
-                return Err(Problem::new("a macro that it calls tests `is_incremental` without calling it, so the model has no full refresh; write `is_incremental()`").into());
+                // The model has no full refresh to judge it by.
+                let finding = uncalled_in_macro();
+                if !rules.contains(finding.rule) {
+                    return Err(Problem::new(finding.message).into());
+                }
+                let range = locate(finding.anchor, text, &readings.incremental);
+                return Ok((Round { findings: vec![reported(finding, range)], ..Round::default() }, rules));
             }
-            let facts = subject.glance(&readings, upstream)?;
-            let mut view = View { facts, subject, upstream, readings, flipped, template, source: text, rules };
-            if view.facts.is_glance && (self.options.explain || self.has_findings(&view)) {
-                view.facts = subject.analyse(&view.readings, upstream)?;
-            }
-            views.push(view);
+            let facts = subject.analyse(&readings, upstream)?;
+            views.push(View { facts, subject, upstream, readings, flipped, template, source: text, rules });
         }
         if is_first && self.options.trial {
             report.trial = Some(Box::new(views[0].trial()));
         }
         if is_first && self.options.explain {
-            report.explanation = Some(views[0].explain());
+            report.explanation = Some(views[0].explain(self.options.prints_plan));
         }
 
         let safe = self.solve(&views, false, true, macro_edits);
@@ -254,7 +266,12 @@ impl Run<'_> {
             }
         };
         let findings = safe.plan.findings.iter().map(grade).collect();
-        Ok((Round { findings, solution: bold.filter(|_| is_applied).unwrap_or(safe) }, rules))
+        let open = safe.plan.open.as_ref().map(|open| OpenStep {
+            reason: open.reason.clone(),
+            help: open.help.to_owned(),
+            range: locate(open.anchor, text, &views[0].readings.incremental),
+        });
+        Ok((Round { findings, open, solution: bold.filter(|_| is_applied).unwrap_or(safe) }, rules))
     }
 }
 

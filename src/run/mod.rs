@@ -34,8 +34,8 @@ pub use ties::tie;
 pub use trial::Trial;
 pub use write::write;
 
-use crate::analysis::Upstream;
 use crate::error::{Error, Result};
+use crate::facts::Upstream;
 use crate::model::{Candidates, Copied, Selector};
 use crate::plan::RuleSet;
 use crate::project::{self, Found, Lookback, ModelId, ModelSettings, Project, Settings, Variables, Warehouse};
@@ -66,6 +66,8 @@ pub struct Options {
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
+    /// Keep its relational plan too.
+    pub prints_plan: bool,
     /// Keep what it takes to run each model.
     pub trial: bool,
     /// The process ends after this run, and frees the memory faster than the run could.
@@ -187,7 +189,8 @@ fn examine_project(
     let excluded_files: Vec<&Path> = macro_files.filter(|path| exclude.has_file(&candidates, path)).collect();
     drop(candidates);
 
-    let upstreams: Vec<Upstream> = warehouses.iter().map(|warehouse| Upstream::new(&project, warehouse)).collect();
+    let upstreams: Vec<Upstream> =
+        warehouses.iter().map(|warehouse| Upstream::new(&project, warehouse, &settings.functions)).collect();
     let outermost = found.paths.iter().filter(|path| root.starts_with(path)).min_by_key(|path| path.as_os_str().len());
     let run = Run {
         project: &project,

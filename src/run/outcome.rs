@@ -90,6 +90,8 @@ pub struct Fix {
     pub macros: Vec<(FileId, usize)>,
     /// How far back each run will read.
     pub window: Option<Lookback>,
+    /// Each run will read all history of the entities that have a row in the window.
+    pub reads_entities: bool,
     /// The column that the table gains.
     pub new_column: Option<String>,
     /// The model's key changes.

@@ -1,8 +1,8 @@
 //! Finds the largest plan whose edits can be made and pass the check, on every warehouse.
 
 use super::Run;
-use crate::analysis::{Facts, Readings, Subject, Upstream};
 use crate::edit::{self, Before, Edits, Job, MacroEdits, Refusal};
+use crate::facts::{Facts, Readings, Subject, Upstream};
 use crate::jinja::{Site, Template};
 use crate::plan::{self, Cause, Context, Hold, Plan, RuleSet};
 
@@ -38,10 +38,6 @@ impl Run<'_> {
             source,
             sql: readings.incremental.sql(),
         }
-    }
-
-    pub(super) fn has_findings(&self, view: &View) -> bool {
-        plan::has_findings(self.context(view))
     }
 
     /// Each refusal takes one rewrite out, so this ends. Without `is_checked` the edits are only tried for a place.
@@ -93,6 +89,8 @@ fn agreed(mut solutions: Vec<Solution>, views: &[View]) -> Result<Solution, Refu
             );
             return Err((part.copied().unwrap_or(plan::Part::Dedup), Hold::sure(Cause::Placement, reason)));
         }
+        let elsewhere = |open: plan::Open| plan::Open { anchor: plan::Anchor::Config("materialized"), ..open };
+        first.plan.open = first.plan.open.or(other.plan.open.map(elsewhere));
         let others: Vec<_> =
             other.plan.findings.into_iter().filter(|finding| !first.plan.finds(finding.rule)).collect();
         let in_config =

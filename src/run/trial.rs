@@ -1,7 +1,7 @@
 //! What `verify` and `unit-tests` need to know of a model in order to run it.
 
 use super::solve::View;
-use crate::analysis::{Facts, InputColumn, RowPath};
+use crate::facts::{Facts, InputColumn, RowPath};
 use crate::jinja::holes;
 use crate::model::{Config, Placeholder};
 use crate::project::Lookback;

@@ -1,7 +1,7 @@
 //! Derives a model's unit tests: rows whose right output follows from the key and the watermark alone.
 
 use super::splice::scalar;
-use crate::analysis::{Carried, Facts, RowPath, Type, Unit};
+use crate::facts::{Carried, Facts, RowPath, Type, Unit};
 use crate::jinja::{hole, holes, readable};
 use crate::plan::Rule;
 use crate::run::{ModelReport, Trial};
@@ -29,7 +29,7 @@ pub fn test_names(model: &str) -> [String; 2] {
 
 pub fn unit_tests(model: &ModelReport, trial: &Trial) -> Result<UnitTests, String> {
     let facts = &trial.facts;
-    if !facts.strategy.uses_key() || facts.replaces_groups || !facts.grain.is_proved() {
+    if !facts.strategy.uses_key() || facts.replaces_groups || !facts.grain.holds() {
         return Err(format!("its key is not known to name one row: {}", facts.grain.evidence));
     }
     let path = trial.row_path.as_ref()?;
@@ -43,7 +43,7 @@ pub fn unit_tests(model: &ModelReport, trial: &Trial) -> Result<UnitTests, Strin
         })
     };
     held(Rule::MissingDedup).map_or(Ok(()), Err)?;
-    if !facts.is_time().map_or(path.time.is_time, |fact| fact.is_proved()) {
+    if !facts.is_time().map_or(path.time.is_time, |fact| fact.holds()) {
         return Err(format!("`{}` is not known to be a time", path.time.input));
     }
 
@@ -100,7 +100,7 @@ impl Fixture<'_> {
         let tests: Vec<_> = facts.filters.iter().flat_map(|filter| &filter.comparisons).collect();
         let is_on_time = trial.inputs.as_ref()?.iter().all(|input| input.column == path.time.input);
         let stored: Option<Vec<_>> =
-            tests.iter().map(|test| test.bound.max().filter(|max| max.scope.is_none())).collect();
+            tests.iter().map(|test| test.bound.max().filter(|max| max.scope == crate::facts::Scope::Table)).collect();
         let stored = stored.filter(|all| is_on_time && all.iter().all(|max| max.stored == all[0].stored));
         let stored =
             stored.and_then(|all| all.first().copied()).ok_or("its filter is not on one maximum of its table")?;

@@ -1,7 +1,7 @@
 //! The data tests that a key which is the grain should have.
 
 use super::Tested;
-use crate::analysis::{Evidence, Facts};
+use crate::facts::{Evidence, Facts};
 use crate::plan::Rule;
 use crate::project::Declared;
 use crate::run::ModelReport;
@@ -34,9 +34,8 @@ pub fn missing(
     let (mut tests, mut omitted) = (Vec::new(), Vec::new());
     let columns: Option<Vec<&Name>> = facts.key.iter().map(|part| part.column()).collect();
     let columns = columns.filter(|columns| !columns.iter().any(|column| crate::jinja::has_hole(column)));
-    let Some(columns) = columns.filter(|_| facts.grain.is_proved() && !facts.replaces_groups) else {
-        let reason =
-            if facts.grain.is_proved() { "it is an expression".into() } else { facts.grain.evidence.to_string() };
+    let Some(columns) = columns.filter(|_| facts.grain.holds() && !facts.replaces_groups) else {
+        let reason = if facts.grain.holds() { "it is an expression".into() } else { facts.grain.evidence.to_string() };
         return (tests, Vec::from_iter((!facts.key.is_empty()).then(|| format!("no tests on its key: {reason}"))));
     };
     let is_tested = |unique: &Vec<Name>| unique.iter().all(|column| columns.contains(&column));

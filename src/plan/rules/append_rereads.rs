@@ -1,42 +1,38 @@
 //! A model that appends reads rows that it has already.
 
-use crate::analysis::Base;
+use crate::facts::Base;
 use crate::model::Strategy;
-use crate::plan::{Anchor, Context, Finding, Rule};
+use crate::plan::{Anchor, Context, Finding, Rule, Severity};
 
 pub fn append_rereads(context: Context) -> Option<Finding> {
     let facts = context.facts;
-    let is_asserted = !facts.replaces.is_contradicted();
+    let may_remove_them = facts.own_use.is_some() || facts.side_effect.is_some() || facts.skips_loaded;
+    // A strict watermark keeps the old rows out, whatever stands beside it.
     if facts.strategy != Strategy::Append
-        || is_asserted
-        || context.engine_merges_rows()
-        || facts.own_use.is_some()
-        || facts.side_effect.is_some()
+        || !facts.replaces.is_contradicted()
+        || may_remove_them
+        || facts.watermarks().any(|filter| !filter.rereads())
     {
         return None;
     }
-    let mut tests = facts.filters.iter().flat_map(|filter| &filter.comparisons);
-    let (anchor, what) = match tests
-        .find(|test| !test.is_strict || test.bound.looks_back() || matches!(test.bound.base, Base::Clock(_)))
-    {
-        // A strict watermark beside it keeps the old rows out.
-        Some(_)
-            if facts
-                .watermarks()
-                .any(|filter| filter.comparisons.iter().all(|test| test.is_strict) && !filter.looks_back()) =>
-        {
-            return None;
-        }
+    let tests = facts.filters.iter().filter(|filter| filter.rereads()).flat_map(|filter| &filter.comparisons);
+    let (anchor, what) = match tests.min_by_key(|test| test.bound.max().is_none()) {
+        Some(test) if matches!(test.bound.base, Base::Fixed) => (Anchor::Sql(test.span), "the rows of the same window"),
         Some(test) if test.bound.max().is_none() => (Anchor::Sql(test.span), "the rows of its time window"),
         Some(test) if test.bound.looks_back() => (Anchor::Sql(test.span), "the rows of its lookback"),
+        Some(test) if test.bound.shifts().next().is_some() => return None,
         Some(test) => (Anchor::Sql(test.span), "the rows at its maximum"),
-        // With a run stamp and no filter, the model is a history of snapshots.
-        None if facts.is_restricted || !facts.stamps.is_empty() || facts.output.incremental.limit.is_some() => {
-            return None;
-        }
+        None if facts.is_restricted || facts.output.incremental.limit.is_some() => return None,
         None => (Anchor::Config("materialized"), "every row"),
     };
+    // With a run stamp and no filter, the model is a history of snapshots, and only a second run in a period is wrong.
+    let is_history = !facts.is_restricted && !facts.stamps.is_empty();
     let message = format!("the model appends, and a rerun adds {what} again");
-    let help = "give it a `unique_key` and the merge strategy, or remove the duplicates downstream";
-    Some(Finding::new(Rule::AppendRereads, anchor, message, help).by_hand("only the model's owner knows its key"))
+    let help = match is_history {
+        true => "to keep one snapshot of each day, store the day and replace it with delete+insert",
+        false => "give it a `unique_key` and the merge strategy, or remove the duplicates downstream",
+    };
+    let finding =
+        Finding::new(Rule::AppendRereads, anchor, message, help).by_hand("nothing shows its key");
+    Some(if is_history { finding.as_severe_as(Severity::Warning) } else { finding })
 }

@@ -1,6 +1,6 @@
 //! The filter starts at the table's maximum, so late rows are never loaded.
 
-use crate::analysis::Unit;
+use crate::facts::Unit;
 use crate::model::Strategy;
 use crate::plan::{Anchor, Context, Finding, Rule};
 

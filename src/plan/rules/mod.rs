@@ -2,44 +2,58 @@
 
 mod append_rereads;
 mod clock_watermark;
+mod clock_window;
 mod empty_target;
 mod ignored_key;
+mod missed_deletes;
+mod missed_updates;
 mod missing_dedup;
 mod missing_lookback;
+mod narrow_key;
 mod narrow_predicate;
 mod nullable_key;
 mod partial_aggregate;
 mod partial_partition;
+mod shared_watermark;
+mod unbounded_batch;
 mod uncalled_is_incremental;
+mod unstable_choice;
 mod volatile_key;
 
-pub(super) use append_rereads::append_rereads;
 pub(super) use clock_watermark::clock_watermark;
+pub(super) use clock_window::clock_window;
 pub(super) use empty_target::empty_target;
-pub(super) use ignored_key::ignored_key;
 pub(super) use missing_dedup::missing_dedup;
 pub(super) use missing_lookback::missing_lookback;
-pub(super) use narrow_predicate::narrow_predicate;
-pub(super) use nullable_key::{nullable_key, nullable_part};
+pub(super) use narrow_key::narrow_key;
+pub(super) use nullable_key::nullable_key;
 pub(super) use partial_aggregate::partial_aggregate;
 pub(super) use partial_partition::partial_partition;
-pub use uncalled_is_incremental::uncalled_is_incremental;
-pub(super) use volatile_key::volatile_key;
+pub(super) use shared_watermark::tagged_feeds;
+pub use uncalled_is_incremental::{uncalled_in_macro, uncalled_is_incremental};
 
-use super::Context;
-use crate::analysis::shorten;
+use super::{Context, Finding};
+use crate::jinja::shorten;
 use crate::sql::Span;
 
-impl Context<'_> {
-    fn quote(&self, span: Span) -> String {
-        shorten(span.of(self.sql))
-    }
+/// The rules whose remedy is left to the model's owner.
+pub(super) const DIAGNOSES: [fn(Context) -> Option<Finding>; 11] = [
+    append_rereads::append_rereads,
+    ignored_key::ignored_key,
+    missed_deletes::missed_deletes,
+    missed_updates::missed_updates,
+    narrow_predicate::narrow_predicate,
+    nullable_key::lone_nullable_key,
+    partial_aggregate::partial_batch,
+    shared_watermark::shared_watermark,
+    unbounded_batch::unbounded_batch,
+    unstable_choice::unstable_choice,
+    volatile_key::volatile_key,
+];
 
-    /// A ClickHouse table engine that merges the rows of a key by itself.
-    pub(super) fn engine_merges_rows(&self) -> bool {
-        ["Replacing", "Collapsing", "Aggregating"]
-            .iter()
-            .any(|engine| self.subject.config.text("engine").contains(engine))
+impl Context<'_> {
+    pub(super) fn quote(&self, span: Span) -> String {
+        shorten(span.of(self.sql))
     }
 
     /// The key, for a message.

@@ -1,6 +1,6 @@
 //! An aggregate or a window function sees only a part of its rows.
 
-use crate::analysis::{CrossingKind, Filter, Unit};
+use crate::facts::{Batches, CrossingKind, Filter, Unit};
 use crate::plan::{Anchor, Context, Finding, Rule};
 
 pub fn partial_aggregate(context: Context) -> Option<Finding> {
@@ -19,6 +19,19 @@ pub fn partial_aggregate(context: Context) -> Option<Finding> {
         context.quote(span)
     );
     Some(Finding::new(Rule::PartialAggregate, Anchor::Sql(span), message, remedy(filter)))
+}
+
+/// The same in a microbatch model, where dbt writes the filter.
+pub fn partial_batch(context: Context) -> Option<Finding> {
+    let Some(Batches::Partial(span)) = context.facts.batches else { return None };
+    let message = format!("`{}` sees only one batch of its rows, so a run stores partial results", context.quote(span));
+    let finding = Finding::new(
+        Rule::PartialAggregate,
+        Anchor::Sql(span),
+        message,
+        "make `batch_size` at least as long as the groups",
+    );
+    Some(finding.by_hand("a new `batch_size` changes the table's partitions"))
 }
 
 pub(super) fn remedy(filter: &Filter) -> String {

@@ -1,7 +1,8 @@
 //! A run replaces a partition with a part of it.
 
 use super::partial_aggregate::remedy;
-use crate::analysis::{CrossingKind, Evidence};
+use crate::facts::CrossingKind;
+use crate::model::Strategy;
 use crate::plan::{Anchor, Context, Finding, Rule};
 
 pub fn partial_partition(context: Context) -> Option<Finding> {
@@ -9,7 +10,7 @@ pub fn partial_partition(context: Context) -> Option<Finding> {
     if facts.own_use.is_some() {
         return None;
     }
-    if facts.replaces.evidence == Evidence::OverwritesTable && context.subject.model.warehouse.overwrites_table {
+    if facts.strategy == Strategy::InsertOverwrite && context.subject.model.warehouse.overwrites_table {
         let message = "insert_overwrite replaces the whole table with the rows that the filter lets through";
         return Some(Finding::new(
             Rule::PartialPartition,

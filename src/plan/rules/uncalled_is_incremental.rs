@@ -44,3 +44,15 @@ pub fn uncalled_is_incremental(source: &str) -> Option<(Finding, Vec<SourceRange
         places,
     ))
 }
+
+/// The finding where a macro has the fault. It is the macro's to mend, since all its callers change with it.
+pub fn uncalled_in_macro() -> Finding {
+    let message = "a macro that it calls tests `is_incremental` without calling it, so it is always true: a first run fails, and a full refresh keeps only new rows";
+    Finding::new(
+        Rule::UncalledIsIncremental,
+        Anchor::Config("materialized"),
+        message,
+        "write `is_incremental()` in the macro",
+    )
+    .by_hand("the test is in a macro, and all its callers change with it")
+}

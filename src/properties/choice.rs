@@ -1,0 +1,72 @@
+//! The steps that leave it to chance which rows or values they give.
+
+use super::volatility::{Volatility, volatility};
+use super::{Query, keys, lineage};
+use crate::relational::{Op, Rel, RelId, Role, Sort, Term, Varies};
+use crate::sql::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// A ranking that keeps one of rows that nothing orders.
+    Ranking(Span),
+    Limit(Span),
+    /// An aggregate or a window function whose value depends on an order that it is not given.
+    Value(Span),
+}
+
+pub fn choices<'c>(query: &'c Query) -> impl Iterator<Item = Choice> + 'c {
+    let plan = query.plan;
+    plan.below(plan.root()).filter_map(move |(_, node)| match &node.rel {
+        Rel::TopK { input, top } if !top.keeps_ties => {
+            is_unordered(query, *input, &top.partition, &top.order).then_some(Choice::Ranking(top.span))
+        }
+        Rel::Limit { input, order, .. } => is_unordered(query, *input, &[], order).then_some(Choice::Limit(node.span)),
+        Rel::Aggregate { input, calls, .. } | Rel::Window { input, calls } => {
+            let call =
+                calls.iter().find(|call| depends_on_order(query, *input, **call) && lineage::is_used(query, **call))?;
+            Some(Choice::Value(plan.span(*call)))
+        }
+        Rel::Scan { .. }
+        | Rel::Values { .. }
+        | Rel::Project { .. }
+        | Rel::Filter { .. }
+        | Rel::Join { .. }
+        | Rel::Distinct { .. }
+        | Rel::TopK { .. }
+        | Rel::Expand { .. }
+        | Rel::Union { .. }
+        | Rel::Except { .. }
+        | Rel::Opaque { .. } => None,
+    })
+}
+
+/// Whether a partition can have several rows, and the order is the same for them all or is random.
+fn is_unordered(query: &Query, input: RelId, partition: &[Term], order: &[Sort]) -> bool {
+    let tells_apart = |sort: &Sort| {
+        let is_subquery_of_nothing = matches!(query.plan.scalar(sort.term), Some(scalar) if matches!(scalar.op, Op::Subquery { column: Some(column), .. } if lineage::is_constant(query, column)));
+        !lineage::is_constant(query, sort.term)
+            && !is_subquery_of_nothing
+            && !partition.iter().any(|term| query.plan.value(*term) == query.plan.value(sort.term))
+            && (query.plan.scalar(sort.term).is_none() || volatility(query, sort.term) != Volatility::Random)
+    };
+    !order.iter().any(tells_apart) && !keys::keyed_at(query, input, partition).is_one()
+}
+
+fn depends_on_order(query: &Query, input: RelId, call: Term) -> bool {
+    let Some((call, entry)) = query.plan.scalar(call).and_then(|call| Some((call, call.function()?.entry()?))) else {
+        return false;
+    };
+    match &call.op {
+        Op::Window(_, over) => {
+            entry.role == Some(Role::RowNumber)
+                && is_unordered(query, input, &over.partition, &over.order)
+                && query.plan.scans().next().is_some()
+        }
+        _ => {
+            let is_ordered = || crate::source::has_word(&query.plan.text(call.span).to_ascii_lowercase(), "order");
+            entry.volatility == Varies::Order
+                && !(entry.role == Some(Role::Pick) && call.args.len() > 1)
+                && !is_ordered()
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Each property, on small queries.

@@ -33,7 +33,7 @@ MODELS = {
     "plain": ([KEYED, SURE], LISTED + NEWER),
     "null_key": ([KEYED, GRAIN], LISTED + NEWER),
     "capitals": ([KEYED, GRAIN], shouted(LISTED + NEWER)),
-    "appends": ([], LISTED + NEWER),
+    "appends": (["meta={'dbt_idem': {'watermark_is_time': true}}"], LISTED + NEWER),
     "unfiltered": ([KEYED, SURE], LISTED),
     "final_cte": ([KEYED, GRAIN], f"with {cte('final', LISTED + NEWER)}\n\nselect * from final\n"),
     "final_list": (

@@ -101,13 +101,28 @@ fn effects(text: &str, own_name: Name, warehouse: &Warehouse) -> Vec<(String, Ef
     let statements = tokens
         .split(|token| token.span.of(text) == ";" || token.kind == TokenKind::End)
         .filter(|statement| !statement.is_empty());
+    let whole = |statement: &[Token]| statement[0].span.to(statement[statement.len() - 1].span).of(text);
+    let unloaded: Vec<&str> =
+        statements.clone().filter_map(|each| stage_after(whole(each), &["copy", "into"])).collect();
     let judge = |statement: &[Token]| {
-        let whole = statement[0].span.to(statement[statement.len() - 1].span).of(text);
+        let whole = whole(statement);
+        // An export writes only files. Other files on a stage may be an input, so only its own may be removed.
+        let stage = stage_after(whole, &["copy", "into"]).or_else(|| stage_after(whole, &["remove"]));
+        if stage.is_some_and(|stage| unloaded.contains(&stage)) {
+            return None;
+        }
         let effect = effect(text, statement, own_name, warehouse)
             .unwrap_or_else(|| Effect::Unknown(Evidence::MayWrite(shorten(whole))));
         (!matches!(effect, Effect::Harmless)).then(|| (shorten(whole), effect))
     };
     statements.filter_map(judge).collect()
+}
+
+/// The path on a Snowflake stage that follows these first words of a statement.
+fn stage_after<'s>(statement: &'s str, first: &[&str]) -> Option<&'s str> {
+    let mut words = statement.split_whitespace();
+    let starts_so = first.iter().all(|wanted| words.next().is_some_and(|word| word.eq_ignore_ascii_case(wanted)));
+    words.next().filter(|path| starts_so && path.starts_with('@'))
 }
 
 fn effect(text: &str, statement: &[Token], own_name: Name, warehouse: &Warehouse) -> Option<Effect> {

@@ -8,12 +8,16 @@ use tempfile::TempPath;
 /// The folders and drafts that exist. An interruption takes the lock for good, which stops all who would use one.
 static FOLDERS: RwLock<Vec<PathBuf>> = RwLock::new(Vec::new());
 
+/// Held while another program has a draft, which it could write anew after an interruption had removed it.
+static LENT: RwLock<()> = RwLock::new(());
+
 /// What a shell gives for Ctrl-C.
 const INTERRUPTED: i32 = 130;
 
 /// It does nothing if the command handles signals itself, or was started to ignore them, as by `nohup`.
 fn catch_interruptions() {
     _ = ctrlc::try_set_handler(|| {
+        let _returned = LENT.write().unwrap_or_else(PoisonError::into_inner);
         let folders = FOLDERS.write().unwrap_or_else(PoisonError::into_inner);
         folders.iter().for_each(|path| remove(path));
         std::process::exit(INTERRUPTED);
@@ -57,6 +61,12 @@ impl Draft {
 
     pub fn path(&self) -> &Path {
         self.0.path()
+    }
+
+    /// An interruption waits for this work.
+    pub fn lend<T>(&self, work: impl FnOnce(&Path) -> T) -> T {
+        let _lent = LENT.read().unwrap_or_else(PoisonError::into_inner);
+        work(self.path())
     }
 }
 

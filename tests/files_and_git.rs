@@ -146,3 +146,12 @@ fn a_name_is_never_a_command() {
         assert!(!command.starts_with("explain") || printed.contains("--select 'old?orders???rm'"), "{printed}");
     }
 }
+
+#[test]
+fn a_formatter_does_not_outlive_an_interruption_to_write_its_draft_again() {
+    let shop = Sandbox::with_models(&["models/orders.sql"]);
+    shop.write("slow.sh", "text=$(cat \"$1\"); kill -TERM $PPID; sleep 1; echo \"$text\" > \"$1\"; touch ended");
+    shop.run(&["fix", "--format-with", "sh slow.sh"]);
+    assert!(shop.path("ended").exists());
+    assert_eq!(staged_files(&shop), 0);
+}

@@ -28,6 +28,12 @@ fn words(text: &str) -> impl Iterator<Item = String> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase)
 }
 
+/// A short value must start a word, or a part of a name such as `dbt_ann`.
+fn variable(value: &str, name: &str) -> Option<(Regex, String)> {
+    let start = if value.len() < 2 * SHORTEST_VALUE { r"\b{start-half}|_" } else { "" };
+    Some((Regex::new(&format!("(?i)({start}){}", regex::escape(value))).ok()?, format!("${{1}}$${{{name}}}")))
+}
+
 impl Disclosure {
     /// `given` are words of the command line. Of `profiles`, only the names of variables are taken.
     pub fn new(project: &Project, given: &str, profiles: &str) -> Self {
@@ -45,24 +51,18 @@ impl Disclosure {
             names.iter().filter_map(|name| Some((std::env::var(name).ok()?.trim().to_owned(), *name))).collect();
         values.retain(|(value, _)| value.len() >= SHORTEST_VALUE);
         values.sort_by_key(|(value, name)| (std::cmp::Reverse(value.len()), *name));
-        let variable = |(value, name): &(String, &str)| {
-            let whole = format!(r"(?i)\b{{start-half}}{}", regex::escape(value));
-            Some((Regex::new(&whole).ok()?, format!("${{{name}}}")))
-        };
         let names_of_models = project.models.iter().map(|model| &*model.name);
         let known = code.iter().copied().chain(names_of_models).chain(names.iter().copied()).chain([given]);
         let is_word = |word: &String| word.contains(char::is_alphabetic);
         Self {
             words: known.flat_map(words).filter(is_word).collect(),
-            variables: values.iter().filter_map(variable).collect(),
+            variables: values.iter().filter_map(|(value, name)| variable(value, name)).collect(),
         }
     }
 
     /// The name of a table, or the value of a key, with `${NAME}` for what comes from the environment.
     pub fn without_environment(&self, text: &str) -> String {
-        let hide = |text: String, (value, name): &(Regex, String)| {
-            value.replace_all(&text, regex::NoExpand(name)).into_owned()
-        };
+        let hide = |text: String, (value, name): &(Regex, String)| value.replace_all(&text, name.as_str()).into_owned();
         self.variables.iter().fold(text.to_owned(), hide)
     }
 
@@ -111,6 +111,15 @@ impl Disclosure {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_is_found_inside_a_name() {
+        let variables =
+            [("s3cret-salt", "SALT"), ("main", "BRANCH")].map(|(value, name)| variable(value, name).unwrap());
+        let disclosure = Disclosure { variables: variables.into(), ..Disclosure::default() };
+        let shown = disclosure.without_environment("MAIN.dbt_main.domain 7s3cret-salt");
+        assert_eq!(shown, "${BRANCH}.dbt_${BRANCH}.domain 7${SALT}");
+    }
 
     #[test]
     fn only_known_words_are_shown() {

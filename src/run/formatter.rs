@@ -44,7 +44,8 @@ impl Formatter {
         let folder = change.before.path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."));
         let draft =
             Draft::new(folder, &change.after).map_err(|error| format!("cannot write a draft of it: {error}"))?;
-        let done = Command::new(&self.program).args(&self.arguments).arg(draft.path()).stdin(Stdio::null()).output();
+        let done = draft
+            .lend(|path| Command::new(&self.program).args(&self.arguments).arg(path).stdin(Stdio::null()).output());
         let done = done.map_err(|error| format!("cannot run `{}`: {error}", self.program))?;
         let formatted = SourceFile::read(draft.path(), limits::SQL_FILE_BYTES)?.text;
         // sqlfluff exits with 1 when it has fixed only some of what it found.

@@ -123,12 +123,13 @@ fn a_shared_macro_brings_in_no_more_than_its_fix() {
     let newer = format!("{{% macro newer() %}}{query}{{% endmacro %}}");
     shop.write("macros/newer.sql", &newer);
     ["models/a.sql", "models/b.sql"].iter().for_each(|path| shop.write(path, format!("{config}{{{{ newer() }}}}\n")));
+    let edits_macro = |flags: &[&str]| {
+        shop.run(&[&["fix", "--dry-run"], flags].concat()).exits(0).stdout.contains("+++ b/macros/newer.sql")
+    };
+    assert!(edits_macro(&["--select", "a"]) && !edits_macro(&["--exclude", "macros/*.sql"]));
     shop.run(&["unit-tests", "--select", "a"]).exits(0);
     let has_tests = |name| shop.files().contains_key(&format!("models/_{name}_unit_tests.yml"));
     assert!(has_tests("a") && !has_tests("b"));
-    assert!(shop.run(&["fix", "--dry-run"]).stdout.contains("macros/newer.sql"));
-    shop.run(&["fix", "--exclude", "macros/*.sql", "macros/newer.sql"]).exits(0);
-    assert_eq!(shop.files()["macros/newer.sql"], newer);
 }
 
 #[test]
@@ -136,4 +137,15 @@ fn an_idle_exclusion_stops_a_repair_before_dbt_starts() {
     let shop = Sandbox::with_models(&MODELS);
     let ran = shop.run(&["repair", "--apply", "--target", "dev", "--dbt", "no-dbt", "--exclude", "legcy"]).exits(2);
     assert!(ran.stderr.contains("`legcy` excludes no model"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_migration_that_describes_its_branches_still_excludes() {
+    let shop = Sandbox::with_models(&MODELS);
+    shop.write("dbt-idem.yml", "warehouse: duckdb\nexclude: [legacy]\n");
+    shop.commit();
+    shop.run(&["migrate", "--verbose"]).exits(0);
+    let branches = shop.git("branch --list dbt-idem/*");
+    assert!(branches.contains("marts") && !branches.contains("legacy"), "{branches}");
+    assert!(shop.run(&["explain", "a"]).exits(0).stdout.contains("missing-dedup"));
 }

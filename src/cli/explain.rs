@@ -75,17 +75,16 @@ fn models(name: &str, options: Options) -> Result<Report> {
     } else {
         (options.paths.clone(), vec![name.to_owned()])
     };
-    let mut report = run::examine(&Options { paths, select, explain: true, ..options.clone() }).map_err(|error| {
-        match error.message.contains("matches the selection") {
-            true => {
-                let known = run::examine(&options).map(|all| all.models).unwrap_or_default();
-                let rules = Rule::ALL.iter().map(|rule| rule.name());
-                let help = nearest(name, known.iter().map(|model| model.name.as_str()).chain(rules))
-                    .map(|nearest| format!("did you mean `{nearest}`?"));
-                Error { help, ..Error::new(format!("there is no model or rule `{name}`")) }
-            }
-            false => error,
+    let mut report = run::examine(&Options { paths, select, explain: true, keeps_excluded: true, ..options.clone() })
+        .map_err(|error| match error.message.contains("matches the selection") {
+        true => {
+            let known = run::examine(&options).map(|all| all.models).unwrap_or_default();
+            let rules = Rule::ALL.iter().map(|rule| rule.name());
+            let help = nearest(name, known.iter().map(|model| model.name.as_str()).chain(rules))
+                .map(|nearest| format!("did you mean `{nearest}`?"));
+            Error { help, ..Error::new(format!("there is no model or rule `{name}`")) }
         }
+        false => error,
     })?;
     // Callers of a shared macro come along with a model.
     let is_asked = |model: &run::ModelReport| {

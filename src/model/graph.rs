@@ -35,7 +35,8 @@ pub(super) fn parents_with_snapshots(project: &Project, models: &[Node]) -> Vec<
     let snapshots = snapshots(project);
     let snapshot = |name: &str| Some(ModelId(models.len() + snapshots.iter().position(|(own, _)| own == name)?));
     let of_models = models.iter().zip(&project.models).map(|(node, file)| {
-        node.parents.iter().copied().chain(named_in(file.text()).filter_map(|name| snapshot(&name))).collect()
+        let text = if snapshots.is_empty() { "" } else { file.text() };
+        node.parents.iter().copied().chain(named_in(text).filter_map(|name| snapshot(&name))).collect()
     });
     let of_snapshots = snapshots.iter().map(|(_, text)| {
         named_in(text).filter_map(|name| project.model_named(&name).or_else(|| snapshot(&name))).collect()

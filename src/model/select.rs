@@ -20,6 +20,7 @@ pub struct Candidates<'c> {
     warehouse: &'static Warehouse,
     copy: Option<&'c Copied>,
     graph: OnceCell<Vec<Node>>,
+    parents: OnceCell<Vec<Vec<ModelId>>>,
 }
 
 /// The project is read from a copy of a folder, and the user's paths are those of the original.
@@ -55,7 +56,7 @@ enum Method {
 
 impl<'c> Candidates<'c> {
     pub fn new(project: &'c Project, warehouse: &'static Warehouse, copy: Option<&'c Copied>) -> Self {
-        Self { project, warehouse, copy, graph: OnceCell::new() }
+        Self { project, warehouse, copy, graph: OnceCell::new(), parents: OnceCell::new() }
     }
 
     fn graph(&self) -> &[Node] {
@@ -229,7 +230,7 @@ impl Term {
         if self.up == 0 && self.down == 0 {
             return matched;
         }
-        let all = parents_with_snapshots(project, candidates.graph());
+        let all = candidates.parents.get_or_init(|| parents_with_snapshots(project, candidates.graph()));
         let mut children = vec![Vec::new(); all.len()];
         for (child, parents) in all.iter().enumerate() {
             parents.iter().for_each(|parent| children[parent.0].push(ModelId(child)));

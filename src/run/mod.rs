@@ -66,6 +66,8 @@ pub struct Options {
     pub unsafe_fixes: bool,
     /// Keep each model's facts and their evidence.
     pub explain: bool,
+    /// The models are only shown, and were asked for by name.
+    pub keeps_excluded: bool,
     /// Keep its relational plan too.
     pub prints_plan: bool,
     /// Keep what it takes to run each model.
@@ -182,7 +184,7 @@ fn examine_project(
     }
     let mut excluded: FxHashSet<ModelId> = exclude.models(&candidates);
     let selected = models.len();
-    models.retain(|id| options.explain || !excluded.contains(id));
+    models.retain(|id| options.keeps_excluded || !excluded.contains(id));
     report.models_seen += models.len();
     report.models_excluded += selected - models.len();
     let macro_files = project.macros.files.iter().filter(|file| file.owner == Ok(0)).map(|file| &*file.source.path);

@@ -32,7 +32,6 @@ pub fn append_rereads(context: Context) -> Option<Finding> {
         true => "to keep one snapshot of each day, store the day and replace it with delete+insert",
         false => "give it a `unique_key` and the merge strategy, or remove the duplicates downstream",
     };
-    let finding =
-        Finding::new(Rule::AppendRereads, anchor, message, help).by_hand("nothing shows its key");
+    let finding = Finding::new(Rule::AppendRereads, anchor, message, help).by_hand("nothing shows its key");
     Some(if is_history { finding.as_severe_as(Severity::Warning) } else { finding })
 }

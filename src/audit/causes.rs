@@ -39,7 +39,7 @@ pub fn of(model: &ModelReport, audited: &Audited) -> Vec<Cause> {
         let finding = first.into_iter().chain(rules.split_whitespace()).find_map(named);
         let (rule, reason, remedy) = match (count, finding) {
             ("missing" | "stale", _) if audited.future_rows > 0 => (
-                None,
+                Some(crate::plan::Rule::FutureWatermark.name()),
                 "the table's watermark lies in the future, so no run loads a row before it",
                 "correct or leave out the rows from the future, delete them from the table, then `dbt-idem repair`"
                     .to_owned(),

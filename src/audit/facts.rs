@@ -3,6 +3,7 @@
 use super::{Audited, Session};
 use crate::dbt::Results;
 use crate::error::{Error, Result};
+use crate::model::Model;
 use crate::project::{FACTS_FILE, Observed};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -32,9 +33,10 @@ pub fn write_facts(session: &Session, results: &Results, audited: &[Audited]) ->
             input_columns.entry(input.to_lowercase()).or_default().extend(types.into_iter().map(without_values));
         }
         let columns: BTreeMap<String, String> = results.first(&job.node, "types").unwrap_or_default();
+        let saved = Model::new(project, model.id, session.workspace.warehouse).as_saved();
         let observed = Observed {
             unique_key: traits.key.iter().map(|part| part.to_lowercase()).collect(),
-            inputs: traits.reads.clone(),
+            inputs: saved.map(|(_, configured)| Observed::inputs_in(&configured.parsed.sql.string)).unwrap_or_default(),
             since: found.since.clone(),
             columns: columns.into_iter().map(without_values).collect(),
             input_columns,

@@ -42,8 +42,10 @@ pub struct Plan {
     kept: Vec<String>,
     updated: Vec<String>,
     has_contract: bool,
+    /// The table may be the only record of its past.
     pub keeps_history: bool,
     pub inputs: Vec<Json>,
+    has_joined_values: bool,
     /// With this, the inputs are bounded, and not just the output.
     pub slice_days: Option<i64>,
     steps: Vec<u32>,
@@ -89,7 +91,8 @@ impl Plan {
             marks: traits.marks.clone(),
             order: traits.order.clone(),
             stamps: traits.stamps.clone(),
-            keeps_history: table.keeps_history || traits.keeps_history,
+            keeps_history: table.keeps_history || traits.forgets,
+            has_joined_values: traits.has_joined_values,
             inputs: traits.inputs.clone().unwrap_or_default(),
             ..table
         };

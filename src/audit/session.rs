@@ -95,7 +95,7 @@ impl<'i> Session<'i> {
         for (model, job) in jobs() {
             let upstream = below.iter().filter(|(_, reached)| reached.contains(&*job.unique_id));
             let waits: String = upstream.map(|(other, _)| format!("{{% do ref('{}') %}}", other.node)).collect();
-            let config = json!({"materialized": "dbt_idem_audit", "tags": [TAG], "meta": {"dbt_idem_plan": job.plan}});
+            let config = json!({"materialized": "dbt_idem_audit", "tags": [TAG], "full_refresh": true, "meta": {"dbt_idem_plan": job.plan}});
             let unknown = Config::default();
             let inheritance = Inheritance::of(
                 &self.workspace.project,
@@ -114,7 +114,7 @@ impl<'i> Session<'i> {
         };
         match jobs().count() {
             0 => Ok(Results::default()),
-            nodes => self.workspace.dbt.run(doing, 1, &[TAG.to_owned()], &[], nodes),
+            nodes => self.workspace.dbt.run(doing, None, &[TAG.to_owned()], &[], nodes),
         }
     }
 }

@@ -78,9 +78,10 @@ impl Inheritance {
 
     /// The last call of `config` wins.
     fn text(&self, name: &str, body: &str, own: Json) -> String {
-        let alias = ("alias".to_owned(), json!(name));
-        let all = self.overrides.iter().chain(own.as_object().into_iter().flatten()).chain([(&alias.0, &alias.1)]);
-        let arguments: Vec<String> = all.map(|(key, value)| format!("{key}={}", literal(value))).collect();
+        let mut all = self.overrides.clone();
+        all.extend(own.as_object().cloned().unwrap_or_default());
+        all.insert("alias".to_owned(), json!(name));
+        let arguments: Vec<String> = all.iter().map(|(key, value)| format!("{key}={}", literal(value))).collect();
         format!("{}\n{{{{ config({}) }}}}\n", body.trim_start_matches(crate::source::BOM), arguments.join(", "))
     }
 }

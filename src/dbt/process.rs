@@ -135,16 +135,21 @@ impl<'d> Dbt<'d> {
     }
 
     /// Runs the nodes that have one of the tags, but none of `idle`. `stage` is what `dbt_idem_stage()` gives.
+    /// With none, it is a full refresh, for the Jinja that asks dbt's flags and not `is_incremental()`.
     pub fn run(
         &self,
         doing: &'static str,
-        stage: u8,
+        stage: Option<u8>,
         tags: &[String],
         idle: &[String],
         nodes: usize,
     ) -> Result<Results> {
         let mut command = self.command("run");
-        command.env("DBT_IDEM_STAGE", stage.to_string()).args(["--no-fail-fast", "--select"]);
+        match stage {
+            Some(stage) => command.env("DBT_IDEM_STAGE", stage.to_string()),
+            None => command.arg("--full-refresh"),
+        };
+        command.args(["--no-fail-fast", "--select"]);
         command.args(tags.iter().map(|tag| format!("tag:{tag}")));
         command.args(idle.iter().flat_map(|tag| ["--exclude".to_owned(), format!("tag:{tag}")]));
         command.args(self.invocation.threads.iter().flat_map(|threads| ["--threads".to_owned(), threads.to_string()]));

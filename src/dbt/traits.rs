@@ -1,14 +1,13 @@
 //! What running a model and comparing its rows need to know of it. Only this file reads the analysis.
 
-use crate::facts::{Evidence, InputColumn, Unit};
+use crate::facts::{InputColumn, Unit};
 use crate::jinja::holes;
 use crate::model::{Config, Relation, Strategy};
 use crate::plan::Rule;
-use crate::project::{Observed, Project};
+use crate::project::{Project, RowsOfAKey};
 use crate::run::{ModelReport, Trial};
 use crate::sql::Name;
 use serde_json::{Value as Json, json};
-use std::collections::BTreeSet;
 
 /// Matches the name of a column that a loader sets as it stores a row. Only a run knows the columns behind a star.
 pub(super) const ARRIVAL: &str = concat!(
@@ -61,14 +60,13 @@ pub struct Traits {
     pub keeps_stamps: bool,
     /// The `ref()` or `source()` and the column that each filter compares, for `dbt_idem_restrict`.
     pub inputs: Result<Vec<Json>, String>,
-    /// All its inputs, as the facts file names them.
-    pub reads: BTreeSet<String>,
     /// Its rows from a day on come from the input's rows from this many days before, if that is shown.
     pub slice_days: Option<i64>,
     /// How late a row may be, in minutes.
     pub lateness: Option<i64>,
-    /// The table may be the only record of its past.
-    pub keeps_history: bool,
+    /// Its input loses older rows as time passes.
+    pub forgets: bool,
+    pub has_joined_values: bool,
     /// What a hook may change in the table or its inputs.
     pub hook: Option<String>,
     /// Why its runs are not meant to add up to a full refresh.
@@ -85,8 +83,8 @@ impl Traits {
             (_, problem) => return Err(format!("it was not analysed: {}", problem.as_ref().map_or("", |p| &p.cause))),
         };
         let facts = &trial.facts;
-        let is_grouped = matches!(facts.unique.full, Some(Evidence::GroupedByKey | Evidence::SingleRow));
-        let is_aggregate = is_grouped || facts.filters.iter().any(|filter| filter.groups.combines_rows);
+        let contents = &trial.contents;
+        let is_aggregate = contents.is_aggregated || facts.filters.iter().any(|filter| filter.groups.combines_rows);
         let mut marks: Vec<Mark> = Vec::new();
         for test in facts.filters.iter().flat_map(|filter| &filter.comparisons) {
             let stored = test.bound.max().filter(|_| !test.stores_clock && !test.stores_future).map(|max| max.stored);
@@ -96,7 +94,7 @@ impl Traits {
             let mark = Mark { name, is_open: test.base_unit > Unit::Second && is_reread };
             marks.extend(marks.iter().all(|known| known.name != mark.name).then_some(mark));
         }
-        let is_sliced = facts.window.is_proved()
+        let is_sliced = facts.window.holds()
             && marks.len() == 1
             && facts.filters.iter().all(|filter| filter.groups.entity.is_none());
         let period =
@@ -107,7 +105,7 @@ impl Traits {
             strategy: facts.strategy.clone(),
             key: facts.key.iter().map(|part| part.written.clone()).collect(),
             key_columns: names(facts.key.iter().flat_map(|part| &part.columns)),
-            grain: grain(model, trial, is_grouped),
+            grain: grain(model, trial),
             is_key_never_null: facts.never_null.full.iter().all(|fact| fact.is_proved()),
             matches_nulls: facts.matches_nulls,
             is_aggregate,
@@ -117,15 +115,15 @@ impl Traits {
                 .filter(|fact| fact.is_proved() || fact.is_contradicted())
                 .map(|fact| fact.is_proved()),
             is_clocked: facts.maxima().any(|test| test.stores_clock),
-            order: names(facts.order.columns.iter().map(|(name, _)| name)),
+            order: names(contents.order.columns.iter().map(|(name, _)| name)),
             stamps: names(trial.stamps()),
             keeps_stamps: !facts.stamps.is_empty(),
             inputs: inputs.map(|inputs| inputs.iter().map(|input| describe(project, input, &trial.calls)).collect()),
-            reads: Observed::inputs_among(trial.calls.iter().map(String::as_str)),
             // A day more, for time zones and long months.
             slice_days: period.max().filter(|_| is_sliced).map(|unit| unit.seconds() * 21 / 20 / 86_400 + 1),
             lateness: trial.lateness(),
-            keeps_history: crate::project::yaml::boolean(trial.config.get("full_refresh")) == Some(false),
+            forgets: contents.forgets,
+            has_joined_values: contents.has_joined_values,
             hook: facts.side_effect.as_ref().map(|fact| fact.evidence.to_string()),
             divergence: facts
                 .own_use
@@ -148,15 +146,24 @@ fn names<'n>(names: impl IntoIterator<Item = &'n Name>) -> Vec<String> {
     names.into_iter().map(|name| name.to_string()).collect()
 }
 
-fn grain(model: &ModelReport, trial: &Trial, is_grouped: bool) -> Grain {
+fn grain(model: &ModelReport, trial: &Trial) -> Grain {
     let facts = &trial.facts;
     let lacks_dedup = model.findings.iter().any(|finding| finding.rule == Rule::MissingDedup);
+    let seen = model.observed.as_ref().and_then(|seen| Some(seen.key.as_ref()?.rows_of_a_key));
+    // An audit of a model that dedups sees only what the dedup leaves.
+    let is_vouched = trial.contents.is_aggregated && facts.unique.full.is_some()
+        || facts.has_uniqueness_test && seen != Some(RowsOfAKey::Different);
     match () {
-        () if facts.key.is_empty() || facts.grain.is_contradicted() => Grain::Groups,
-        () if is_grouped || facts.has_uniqueness_test || matches!(facts.grain.evidence, Evidence::Asserted(_)) => {
-            Grain::Proved
+        // The analysis asks nothing about a key that the strategy ignores, so the rows decide.
+        () if !facts.key.is_empty() && facts.strategy == Strategy::Append && facts.key_fault.is_some() => {
+            Grain::Unknown
         }
-        () if facts.grain.is_proved() => Grain::Assumed,
+        () if seen == Some(RowsOfAKey::Different) && facts.strategy == Strategy::Merge && !trial.is_grain_asserted => {
+            Grain::Unknown
+        }
+        () if facts.key.is_empty() || facts.grain.is_contradicted() => Grain::Groups,
+        () if is_vouched || trial.is_grain_asserted => Grain::Proved,
+        () if facts.grain.holds() => Grain::Assumed,
         () if lacks_dedup || facts.strategy == Strategy::Merge => Grain::Unknown,
         () => Grain::Groups,
     }

@@ -158,7 +158,7 @@ impl<'a> Analysis<'a> {
             tested: tested.as_ref(),
             rereads,
         };
-        let grain = subject.asserted(Assertion::KeyIsGrain, grain::grain(&question));
+        let grain = subject.asserted(Assertion::KeyIsGrain, subject.audited_grain(key, worse, grain::grain(&question)));
         drop(is_settled);
         Keys {
             terms,

@@ -79,7 +79,7 @@ pub(super) fn has_joined_values(query: &Query, upstream: &Upstream) -> bool {
 pub(super) fn objection(setting: &Setting, filters: &[Filter], replaces_groups: bool) -> Option<Fact> {
     let Setting { subject, query, upstream, conditions, .. } = setting;
     let unit = filters.iter().map(|filter| filter.groups.unit).max()?;
-    let reach = subject.settings.lookback.unwrap_or(Lookback::DEFAULT).seconds() + unit.seconds();
+    let reach = subject.settings.window(Lookback::DEFAULT).seconds() + unit.seconds();
     let reads_entities = filters.iter().any(|filter| filter.groups.entity.is_some() || filter.groups.picks_entities);
     let combines_rows = replaces_groups || filters.iter().any(|filter| filter.groups.combines_rows);
     let judged: Vec<Span> = conditions.iter().map(|sorted| sorted.condition.span).collect();

@@ -95,7 +95,9 @@ pub(super) fn never_null(subject: &Subject, key: &[KeyPart], query: &Query) -> V
             .reduce(Fact::and)
             .unwrap_or_else(|| Fact::unknown(Evidence::MayBeNull(part.written.clone())))
     };
-    key.iter().map(|part| subject.asserted(Assertion::KeysNotNull, of_part(part))).collect()
+    key.iter()
+        .map(|part| subject.asserted(Assertion::KeysNotNull, subject.audited_never_null(key, part, of_part(part))))
+        .collect()
 }
 
 /// For each part, whether another part that is never NULL is a hash of it.

@@ -147,9 +147,12 @@ impl<'p> Upstream<'p> {
         }
     }
 
-    /// By `catalog.json`, or else by its YAML entry.
+    /// By `catalog.json`, or else by its YAML entry, or else by an audit.
     pub(super) fn declared_type(&self, table: Name, declared: Option<&Declared>, column: Name) -> Option<Typed> {
-        let written = self.project.catalog.column_type(&table, &column).or_else(|| declared?.data_type(&column))?;
+        let Some(written) = self.project.catalog.column_type(&table, &column).or_else(|| declared?.data_type(&column))
+        else {
+            return Some(super::observed::typed(column, self.project.observations.input_type(table, column)?));
+        };
         Some(Typed { kind: Type::named(written), evidence: Evidence::DeclaredType(column, written.to_owned()) })
     }
 

@@ -225,10 +225,17 @@ fn stored_type(
         place.query == max.anchor.query
             && matches!(step, Step::Shift(Shift { is_of_time: true, .. }) | Step::Trunc { .. })
     });
-    let declared = || upstream.declared_type(subject.name(), subject.declared, max.stored);
+    let declared = || {
+        subject
+            .audited_type(max.stored)
+            .or_else(|| upstream.declared_type(subject.name(), subject.declared, max.stored))
+    };
     let by_sql = stored.and_then(|term| types::type_of(query, term));
     let typed = match by_sql {
         Some(vague) if vague.kind == Type::Time => declared().filter(|typed| typed.kind.is_time()).or(Some(vague)),
+        Some(listed) if matches!(listed.evidence, Evidence::DeclaredType(..)) => {
+            subject.audited_type(max.stored).or(Some(listed))
+        }
         by_sql => by_sql.or_else(declared),
     };
     typed.or_else(|| by_arithmetic.then(|| computed(Type::Time)))

@@ -6,6 +6,7 @@ use super::batches::{Batch, Fixable};
 use super::graph::downstream;
 use super::lineage::Lineage;
 use super::stamp::digest;
+use crate::project::FACTS_FILE;
 use crate::report::markdown_text::{cell, code, fence, message};
 use crate::report::{achievements, assumptions, change_for, count, leaves_duplicates, rereads, some_of};
 use crate::run::{Achievement, ModelReport, Report, Reported};
@@ -40,6 +41,7 @@ pub fn describe(batch: &Batch, report: &Report, lineage: &Lineage, restate: impl
         false => format!("\n### {heading}\n\n{}", lines.concat()),
     };
     let mut out = format!("{START} {} -->\n{}\n{TABLE}{}", digests.join(" "), introduction(&models), rows.concat());
+    out += &section("Wrong rows at the last audit", observed(&models));
     out += &section("Confirm before merging", assumed);
     out += &section("Cost", cost(&models));
     out += &section("Deploying", deploying(&models));
@@ -133,6 +135,31 @@ fn shared(
         false => format!(" ({})", some_of(names, NAMED)),
     };
     owners.iter().map(|(text, names)| line(text, &whom(names))).collect()
+}
+
+/// From the facts file, the worst first.
+fn observed(models: &[&Fixable]) -> Vec<String> {
+    let line = |model: &&Fixable| {
+        let seen = model.report.observed.as_ref()?;
+        let since = seen.since.as_ref().map_or(String::new(), |day| format!(", compared since {}", code(day)));
+        let line = format!(
+            "- {}, of {}{since}: {}.\n",
+            code(&model.report.name),
+            count(seen.counts.rows as usize, "row"),
+            seen.counts.faults()?
+        );
+        Some((
+            std::cmp::Reverse(
+                seen.counts.duplicates + [seen.counts.missing, seen.counts.stale].iter().flatten().sum::<u64>(),
+            ),
+            line,
+        ))
+    };
+    let mut lines: Vec<_> = models.iter().filter_map(line).collect();
+    lines.sort();
+    let more = (lines.len() > MOST_ASSUMED)
+        .then(|| format!("- And {} more; see `{FACTS_FILE}`.\n", lines.len() - MOST_ASSUMED));
+    lines.into_iter().take(MOST_ASSUMED).map(|(_, line)| line).chain(more).collect()
 }
 
 fn cost(models: &[&Fixable]) -> Vec<String> {

@@ -46,6 +46,7 @@ rules! {
     SharedWatermark "shared-watermark" Warning
     ClockWindow "clock-window" Warning
     UnstableChoice "unstable-choice" Warning
+    FutureWatermark "future-watermark" Warning
     MissedUpdates "missed-updates" Note
     MissedDeletes "missed-deletes" Note
 }

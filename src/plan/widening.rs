@@ -30,8 +30,7 @@ impl Context<'_> {
     /// The window for a filter, in whole days unless its time is sure to have hours.
     pub(super) fn window(&self, filter: &Filter) -> Lookback {
         let is_on_arrival = filter.comparisons.iter().all(|test| test.is_on_arrival);
-        let window =
-            self.subject.settings.lookback.unwrap_or(if is_on_arrival { Lookback::LOADER } else { Lookback::DEFAULT });
+        let window = self.subject.settings.window(if is_on_arrival { Lookback::LOADER } else { Lookback::DEFAULT });
         if filter.maxima().all(|test| self.takes_hours(test)) { window } else { window.in_whole_days() }
     }
 
@@ -54,8 +53,8 @@ impl Context<'_> {
                 && test
                     .bound
                     .seconds_back()
-                    .zip(self.subject.settings.lookback)
-                    .is_some_and(|(has, wanted)| has < wanted.seconds())
+                    .zip(self.subject.settings.least_seconds())
+                    .is_some_and(|(has, wanted)| has < wanted)
         };
         filter.maxima().any(Comparison::can_be_late)
             && (!filter.looks_back()

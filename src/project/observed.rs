@@ -1,13 +1,17 @@
 //! `dbt-idem.facts.json`: what `audit --write-facts` saw in the warehouse. It holds no value of any row.
 
+use super::Lookback;
 use crate::error::{Error, Result};
 use crate::source::{BOM, SourceFile};
+use crate::sql::Name;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub const FACTS_FILE: &str = "dbt-idem.facts.json";
 const VERSION: u64 = 1;
+const LONGEST_DAYS: u32 = 30;
 const LARGEST_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -15,6 +19,9 @@ pub struct Observations {
     version: u64,
     /// By the name of the model's file.
     pub models: BTreeMap<String, Observed>,
+    /// By the input's name and the column's. A type is the input's own, and so does not lapse with its reader.
+    #[serde(skip)]
+    input_types: FxHashMap<(Name, Name), String>,
 }
 
 /// Names are in lower case.
@@ -91,7 +98,7 @@ impl Counts {
 
 impl Default for Observations {
     fn default() -> Self {
-        Self { version: VERSION, models: BTreeMap::new() }
+        Self { version: VERSION, models: BTreeMap::new(), input_types: FxHashMap::default() }
     }
 }
 
@@ -110,15 +117,29 @@ impl Observations {
         if document["version"].as_u64().is_some_and(|version| version > VERSION) {
             return Err(Error::in_file(&path, "a later dbt-idem wrote it").with_help("upgrade dbt-idem"));
         }
-        serde_json::from_str(text).map_err(|error| failed(error.to_string()))
+        let mut read: Self = serde_json::from_str(text).map_err(|error| failed(error.to_string()))?;
+        for (input, columns) in read.models.values().flat_map(|model| &model.input_columns) {
+            let input = Name::new(input.split_once(':').map_or(input, |(_, name)| name));
+            read.input_types.extend(columns.iter().map(|(column, kind)| ((input, Name::new(column)), kind.clone())));
+        }
+        Ok(read)
+    }
+
+    pub fn input_type(&self, input: Name, column: Name) -> Option<&str> {
+        self.input_types.get(&(input, column)).map(String::as_str)
     }
 }
 
 impl Observed {
-    /// The inputs among the labels of the holes in a model's incremental SQL.
-    pub fn inputs_among<'l>(labels: impl IntoIterator<Item = &'l str>) -> BTreeSet<String> {
+    /// The inputs in a model's SQL, as evaluated for its config.
+    pub fn inputs_in(sql: &str) -> BTreeSet<String> {
         let is_input = |label: &&str| label.starts_with("ref:") || label.starts_with("source:");
-        labels.into_iter().filter(is_input).map(str::to_lowercase).collect()
+        crate::jinja::holes(sql).filter(is_input).map(str::to_lowercase).collect()
+    }
+
+    /// The lookback that would have caught every row, up to a length that a run can still afford.
+    pub fn window(&self) -> Option<Lookback> {
+        Lookback::covering(self.late_minutes.filter(|minutes| *minutes > 0)?.min(LONGEST_DAYS * 24 * 60 - 1).into())
     }
 
     /// Whether it has not lapsed. `key` is [`crate::model::Config::unique_key`].

@@ -49,9 +49,26 @@ pub struct ModelSettings {
     pub ignore_rules: Vec<String>,
     /// Each value, and whether it was said of this model alone.
     pub assertions: BTreeMap<Assertion, (bool, bool)>,
+    /// Its entry in the facts file, unless that has lapsed.
+    pub observed: Option<super::Observed>,
 }
 
 impl ModelSettings {
+    /// How far back a new lookback reads: as is set, or else far enough for the rows that an audit saw.
+    pub fn window(&self, default: Lookback) -> Lookback {
+        self.lookback
+            .unwrap_or(self.observed.as_ref().and_then(|seen| seen.window()).map_or(default, |seen| seen.max(default)))
+    }
+
+    /// A model's own lookback is too short if it has fewer seconds.
+    pub fn least_seconds(&self) -> Option<i64> {
+        let seen = self
+            .observed
+            .as_ref()
+            .and_then(|seen| Some(seen.window()?.seconds().min(i64::from(seen.late_minutes?) * 60)));
+        self.lookback.map(Lookback::seconds).or(seen)
+    }
+
     pub fn keys() -> Vec<&'static str> {
         ["lookback", "order_by", "break_ties", "ignore_rules"]
             .into_iter()

@@ -84,6 +84,20 @@ pub enum Evidence {
     Asserted(&'static str),
     #[error("the setting `{0}` is false")]
     Denied(&'static str),
+    #[error("an audit found no two different rows of a key")]
+    AuditedUnique,
+    #[error("an audit found that rows of a key differ in `{0}`, as versions do")]
+    AuditedVersions(String),
+    #[error("an audit found that rows of a key differ in `{0}`, and they may all be real")]
+    AuditedMayBeLines(String),
+    #[error("an audit found different rows of one time under one key; rows of a key differ in `{0}`")]
+    AuditedShared(String),
+    #[error("an audit found a NULL in `{0}`")]
+    AuditedNull(String),
+    #[error("an audit found no NULL in `{0}`")]
+    AuditedNoNull(String),
+    #[error("an audit found that `{0}` is {1}")]
+    AuditedType(Name, String),
     #[error("the macro `{0}` is not in the checkout, so what it does is unknown")]
     MissingMacro(String),
     #[error("dbt-idem cannot follow the rows through `{0}`")]

@@ -64,11 +64,8 @@ pub fn objection(workspace: &Workspace, model: &ModelReport, job: &Job, original
         return Some(format!("it is not fixed yet ({rules}), so its next runs would make the table wrong again"));
     }
     let (Some(traits), None) = (&job.traits, &job.plan.limit) else { return job.plan.limit.clone() };
-    let observed =
-        workspace.project.observed(&model.name).filter(|observed| observed.is_of(&traits.key, &traits.reads));
-    let is_shared = observed
-        .and_then(|observed| observed.key.as_ref())
-        .is_some_and(|key| key.rows_of_a_key == RowsOfAKey::Different);
+    let seen = model.observed.as_ref().and_then(|seen| seen.key.as_ref());
+    let is_shared = seen.is_some_and(|key| key.rows_of_a_key == RowsOfAKey::Different);
     match &traits.divergence {
         Some(why) => Some(format!("its table may be meant to differ from a full refresh: {why}")),
         None if is_shared && matches!(job.plan.grain, Grain::Assumed | Grain::Unknown) => Some(NOT_GRAIN.to_owned()),

@@ -11,7 +11,7 @@ use crate::model::{Model, Placeholder};
 use crate::plan::{
     Cause, Finding, Grade, Rule, RuleSet, Severity, Verdict, uncalled_in_macro, uncalled_is_incremental,
 };
-use crate::project::ModelId;
+use crate::project::{ModelId, Observed};
 use crate::source::{SourceFile, SourceRange};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -65,6 +65,7 @@ impl Run<'_> {
             fix: None,
             explanation: None,
             trial: None,
+            observed: None,
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             self.fill(&mut report, macro_edits).map(|()| self.check_suppressions(&mut report))
@@ -211,7 +212,11 @@ impl Run<'_> {
         };
         report.strategy = Some(first.config.strategy(*model).name().to_owned());
         report.unique_key = first.config.unique_key().iter().map(|part| crate::model::readable(part)).collect();
-        let (settings, rules) = self.settings_of(first, text).map_err(Stop::Fatal)?;
+        let (mut settings, rules) = self.settings_of(first, text).map_err(Stop::Fatal)?;
+        let holds =
+            |seen: &&Observed| seen.is_of(&first.config.unique_key(), &Observed::inputs_in(&first.parsed.sql.string));
+        settings.observed = self.project.observed(&report.name).filter(holds).cloned();
+        report.observed = settings.observed.clone().map(Box::new);
 
         let mut views = Vec::new();
         for (model, upstream, configured) in &mut configured {

@@ -47,6 +47,8 @@ pub struct ModelReport {
     pub fix: Option<Fix>,
     pub explanation: Option<Explanation>,
     pub trial: Option<Box<super::Trial>>,
+    /// What an audit saw of it, unless that has lapsed.
+    pub observed: Option<Box<crate::project::Observed>>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,18 +1,21 @@
 //! What `verify` and `unit-tests` need to know of a model in order to run it.
 
 use super::solve::View;
-use crate::facts::{Facts, InputColumn, RowPath};
+use crate::facts::{Contents, Facts, InputColumn, RowPath};
 use crate::jinja::holes;
 use crate::model::{Config, Placeholder};
-use crate::project::Lookback;
+use crate::project::{Assertion, Lookback};
 use crate::sql::Name;
 
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub facts: Facts,
+    pub contents: Contents,
     pub config: Config,
     /// How late the settings say that a row may be.
     pub lookback: Option<Lookback>,
+    /// They say that its key names one row.
+    pub is_grain_asserted: bool,
     /// The columns that its filters compare, or why they cannot be named.
     pub inputs: Result<Vec<InputColumn>, String>,
     /// The labels of the holes in its SQL, which have the arguments of `ref()` and `source()` as they are written.
@@ -46,8 +49,10 @@ impl View<'_> {
         let View { subject, readings, upstream, facts, .. } = self;
         Trial {
             facts: facts.clone(),
+            contents: subject.contents(readings, upstream, facts).unwrap_or_default(),
             config: subject.config.clone(),
             lookback: subject.settings.lookback,
+            is_grain_asserted: subject.settings.assertions.get(&Assertion::KeyIsGrain).is_some_and(|(holds, _)| *holds),
             inputs: subject.filtered_inputs(&readings.incremental, upstream, facts),
             calls: holes(readings.incremental.sql()).map(str::to_owned).collect(),
             row_path: subject.row_path(readings, upstream, facts),

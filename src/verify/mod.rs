@@ -165,7 +165,7 @@ impl<'r> Session<'r> {
             let idle = self.scratches.iter().enumerate().filter(|(_, scratch)| scratch.is_err());
             let idle: Vec<String> = idle.map(|(place, _)| format!("{}{place}", self.workspace.prefix)).collect();
             if due > 0 {
-                results.extend(self.workspace.dbt.run(doing, stage, &tags, &idle, due)?);
+                results.extend(self.workspace.dbt.run(doing, Some(stage), &tags, &idle, due)?);
             }
         }
         Ok(())

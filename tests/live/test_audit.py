@@ -46,6 +46,9 @@ def audited(make_project, warehouse):
         "a_broken": plain.replace("order_id,", "no_such_function(order_id) as order_id,"),
         "writer": "{% do run_query('delete from raw.lines') %}" + plain,
         "sly": "{% if execute %}{% do run_query(" + made + ") %}{% endif %}" + plain,
+        "by_flag": plain.replace(ORDERS, f"(from_all{{{{ '' if flags.FULL_REFRESH else ' limit 1' }}}}) o").replace(
+            "from_all", f"select * from {ORDERS}"
+        ),
         "unbuilt": "{{ config(schema='elsewhere', post_hook='drop table raw.lines') }}" + plain,
     }
     for name, text in others.items():
@@ -98,6 +101,10 @@ def test_lateness_gives_the_window_and_its_cost(audited):
         "5 days",
         6,
     )
+
+
+def test_the_query_is_that_of_a_full_refresh_by_dbts_flag_too(audited):
+    assert counts(audited[1]["by_flag"])[3:6] == [2, 1, 1]
 
 
 def test_history_is_not_wrong(audited):

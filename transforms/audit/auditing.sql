@@ -119,11 +119,14 @@ where not {{ dbt_idem_is_future(job.time) }}{% endset %}
         {% endfor %}
     {% endfor %}
     {% set historical = [] %}
-    {% do historical.append('is_single = 0 or live_age <= expected_age') if plan.keeps_history %}
-    {% if plan.is_aggregate and job.time and job.time_column.name | lower in plan.key_columns %}
-        {# Where the table goes back further than its input, the input's first period may be only what is left of it. #}
+    {% set is_period = job.time and job.time_column.name | lower in plan.key_columns %}
+    {% if plan.keeps_history and (plan.has_joined_values or not is_period and (plan.is_aggregate or plan.grain == 'groups')) %}
+        {% do historical.append('is_single = 0 or live_age <= expected_age') %}
+    {% elif is_period and (plan.is_aggregate or plan.grain == 'groups') %}
+        {# The first period of an input that forgets, or that the table outlasts, may be only what is left of it. #}
         {% set first = '(select min(c1) from dbt_idem_hashed where is_live = ' %}
-        {% do historical.append('c1 <= ' ~ first ~ '0) and c1 > ' ~ first ~ '1)') %}
+        {% do historical.append('c1 <= ' ~ first ~ '0)' ~ ('' if plan.keeps_history else ' and c1 > ' ~ first ~ '1)')
+            ~ ('' if plan.is_aggregate else ' and live_rows > expected_rows')) %}
     {% endif %}
     {% set single = {'proved': '1 = 1', 'groups': '1 = 0'}.get(plan.grain, 'expected_rows <= 1 and key_is_tied = 0' if plan.repairs else 'key_is_tied = 0') %}
     {% set is_seen = '1 = 0' if job.limit else dbt_idem_since(job.time, job.get('since')) ~ (' or ' ~ job.time ~ ' is null' if job.get('since') and not job.is_sliced else '') %}

@@ -50,6 +50,11 @@ pub(in crate::plan) fn missing_dedup(context: Context) -> Option<Proposal<Dedup>
             needs.block(Cause::NoOrder, "the output has no watermark and no column such as `updated_at`")
         }
     }
+    if let Some((first, _)) = facts.order.columns.first().filter(|_| facts.order.basis != Basis::Setting)
+        && let Some(text) = context.subject.audited_type(*first).filter(|typed| typed.kind == Type::Text)
+    {
+        needs.doubt(Cause::NoOrder, format!("{}, which may not sort as times do", text.evidence));
+    }
     if let Some((absent, _)) = facts.order.columns.iter().find(|(name, _)| output.column(name).is_none()) {
         needs.block(Cause::NoOrder, format!("`{absent}` is not a column of the output"));
     }

@@ -4,6 +4,7 @@ mod append_rereads;
 mod clock_watermark;
 mod clock_window;
 mod empty_target;
+mod future_watermark;
 mod ignored_key;
 mod missed_deletes;
 mod missed_updates;
@@ -37,8 +38,9 @@ use crate::jinja::shorten;
 use crate::sql::Span;
 
 /// The rules whose remedy is left to the model's owner.
-pub(super) const DIAGNOSES: [fn(Context) -> Option<Finding>; 11] = [
+pub(super) const DIAGNOSES: [fn(Context) -> Option<Finding>; 12] = [
     append_rereads::append_rereads,
+    future_watermark::future_watermark,
     ignored_key::ignored_key,
     missed_deletes::missed_deletes,
     missed_updates::missed_updates,

@@ -30,6 +30,7 @@ fn errors_come_first_and_floors_apart() {
     shop.write("models/z/totals.sql", TOTALS);
     let only_floor = "{# dbt-idem: ignore[missing-dedup, missing-lookback] #}\n";
     shop.write("models/a/floor.sql", format!("{only_floor}{ORDERS}"));
+    shop.write("models/a/a.yml", "models: [{name: floor, columns: [{name: updated_at, data_type: timestamp}]}]");
     let (branches, pulls) = planned(&shop, &["--max-models", "1", "--unsafe-fixes"]);
     assert_eq!(branches, ["dbt-idem/z", "dbt-idem/a", "dbt-idem/z.2", "dbt-idem/a.floor"]);
     let title = |place: usize| pulls[place].lines().next().unwrap();

@@ -17,8 +17,8 @@ const MODELS: [(&str, &str); 6] = [
         "WITH _ s _ AS _ ( _ SELECT _ * _ FROM _ t _ WHERE _ kind _ = _ 1 _ {% if is_incremental() %} _ AND _ updated_at _ >= _ ( _ SELECT _ MAX _ ( _ updated_at _ ) _ FROM _ {{ this }} _ ) _ {% endif %} _ ) _ SELECT _ * _ FROM _ s _ ORDER _ BY _ id _ ",
     ),
     (
-        "['a', 'b']",
-        "SELECT _ a _ , _ NULLIF _ ( _ c _ , _ 0 _ ) _ AS _ b _ , _ updated_at _ FROM _ t _ {% if is_incremental() %} _ WHERE _ updated_at _ > _ ( _ SELECT _ MAX _ ( _ updated_at _ ) _ FROM _ {{ this }} _ ) _ {% endif %} _ ",
+        "['id', 'b']",
+        "SELECT _ id _ , _ NULLIF _ ( _ c _ , _ 0 _ ) _ AS _ b _ , _ updated_at _ FROM _ t _ {% if is_incremental() %} _ WHERE _ updated_at _ > _ ( _ SELECT _ MAX _ ( _ updated_at _ ) _ FROM _ {{ this }} _ ) _ {% endif %} _ ",
     ),
     (
         "'d'",

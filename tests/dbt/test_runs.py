@@ -10,6 +10,7 @@ EVENTS = "{{ source('raw', 'events') }}"
 NEWER = "{% if is_incremental() %}\nwhere updated_at > (select max(updated_at) from {{ this }})\n{% endif %}"
 KEY = "unique_key=['account_id', 'region']"
 MERGE = "incremental_strategy='merge'"
+GRAIN = "meta={'dbt_idem': {'key_is_grain': true}}"
 
 # A model's config, its query, and the columns that identify a row.
 MODELS = {
@@ -52,12 +53,12 @@ MODELS = {
         "account_id",
     ),
     "rekeyed": (
-        f"{MERGE}, {KEY}",
+        f"{MERGE}, {KEY}, {GRAIN}",
         f"select account_id, region, amount, updated_at from {EVENTS}\n{NEWER}",
         "account_id, region",
     ),
     "rekeyed_dashes": (
-        f"{MERGE}, unique_key=['head', 'tail'], meta={{'dbt_idem': {{'key_is_grain': true}}}}",
+        f"{MERGE}, unique_key=['head', 'tail'], {GRAIN}",
         "select case when id = 1 then 'a-b' else 'a' end as head,\n"
         "case when id = 1 then 'c' when id = 2 then 'b-c' else cast(id as text) end as tail, amount, updated_at\n"
         f"from {EVENTS}\n{NEWER}",
@@ -121,6 +122,8 @@ def runs(make_project, warehouse):
     deliver(project, FIRST)
     run()
     project.tool("fix")
+    # It reads all history of an account, which is only a part of its key.
+    project.tool("fix", "--unsafe-fixes", "--select", "rekeyed_totals")
     project.install_dbt_utils()
     deliver(project, SECOND)
     fixed = ["--select", *MODELS]

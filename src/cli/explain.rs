@@ -26,7 +26,7 @@ pub struct Arguments {
     /// Where to look for a model that is given by name [default: the project around .]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Also print the query as dbt-idem reads it, with the keys and types of each step
+    /// Also print the steps of an incremental run's query, then what is known of its output columns and their key
     #[arg(long)]
     plan: bool,
     /// How to print it

@@ -108,7 +108,8 @@ class Trial:
             added = list(after[0])[len(before[0]) :]
             is_same = list(after[0])[: len(before[0])] == list(before[0]) and set(added) <= set(self.new.key)
             require(is_same, "fix: the columns change", before=list(before[0]), after=list(after[0]))
-        if self.new.key != self.key:
+        periods = [name for name, column in self.model.columns.items() if column.time]
+        if set(self.new.key) - {*self.key, *periods}:
             pairs = {(tuple(row[p] for p in self.new.key), tuple(row[p] for p in self.key)) for row in after}
             require(len(pairs) == len(dict(pairs)), "fix: two keys share a surrogate")
         if self.traits.picks_by_chance:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import duckdb
 from simulation.engine import Engine
-from simulation.model import THIS, Model
+from simulation.model import THIS, Model, compiled
 
 from .history import has_tests
 
@@ -104,7 +104,7 @@ class Runner(Model):
         if "pre_hook" in self.config:
             self.execute(f"from {THIS} limit 0")
             table.kinds = [column[0] for column in self.warehouse.connection.description]
-            for statement in filter(str.strip, self.hook_statements(table)):
+            if statement := self.render(table, self.run_query, compiled(self.config["pre_hook"])).strip():
                 self.execute(statement)
         (added,) = self.execute(f"insert into {THIS} by name from (\n{self.query(snapshot, table)}\n)")
         rows = self.stored()

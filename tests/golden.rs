@@ -55,11 +55,13 @@ impl Case {
             sandbox.run(&[&["fix"], &warehouse[..], &Vec::from_iter(self.settings("flag")), extra].concat()).exits(0)
         };
         let (mut result, mut found) = (String::new(), Vec::new());
+        let mut verdicts = Vec::new();
         for model in sandbox.run(&[&["check", "--format", "json"], &warehouse[..]].concat()).models() {
             let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
             if model["analysed"] != true {
                 return Err(format!("{} is not analysed: {}", model["name"], model["error"]));
             }
+            verdicts.push(text(&model["verdict"]));
             for finding in model["findings"].as_array().unwrap() {
                 let [rule, grade, message, held] =
                     ["rule", "fix", "message", "held_back"].map(|key| text(&finding[key]));
@@ -79,6 +81,7 @@ impl Case {
             let holds = match expected.split_once(' ') {
                 Some((rule, "quiet")) => Rule::named(rule).is_ok() && found.iter().all(|(name, _)| name != rule),
                 Some((rule, "found")) => found.iter().any(|(name, _)| name == rule),
+                Some(("verdict", verdict)) => verdicts == [verdict],
                 Some(("unchanged", path)) => before[path] == after[path],
                 Some((rule, grade)) => found.contains(&(rule.to_owned(), grade.to_owned())),
                 None => expected == "unchanged" && before == after,

@@ -2,7 +2,6 @@
 
 import os
 
-import pytest
 from conftest import required
 from oracle import survey
 from oracle.models import Recipe
@@ -10,7 +9,6 @@ from oracle.models import Recipe
 FIRST, COUNT = int(os.environ.get("ORACLE_SEED", 0)), int(os.environ.get("ORACLE_MODELS", 600))
 
 
-@pytest.mark.xfail(reason="the analysis gives no verdicts yet")
 def test_fixes_and_verdicts_hold_on_rows():
     tool = required("DBT_IDEM")
     result = survey.run(tool, [Recipe(seed) for seed in range(FIRST, FIRST + COUNT)])
@@ -18,6 +16,6 @@ def test_fixes_and_verdicts_hold_on_rows():
     assert not result.faults
     if COUNT >= 500:
         # A tool that did nothing would keep every promise, and so would models that do not run.
-        assert result.share("fixed") > 0.25
-        assert result.share("fixed, and then idempotent") > 0.15
+        assert result.share("fixed") > 0.5
+        assert result.share("fixed, and then idempotent") > 0.3
         assert len(result.invalid) < COUNT / 50

@@ -3,8 +3,8 @@
 use super::conditions::Sorted;
 use super::{modes, names};
 use crate::model::Relation;
-use crate::properties::{Query, lineage};
-use crate::relational::{Rel, RelId, Term};
+use crate::properties::{Query, keys, lineage};
+use crate::relational::{JoinKind, Rel, RelId, Term, Top};
 use crate::sql::{Name, Span};
 use rustc_hash::FxHashSet;
 
@@ -21,6 +21,10 @@ pub enum Updates {
 pub enum Deletes {
     /// A row that is marked as deleted is left out before the merge.
     Filtered { flag: Name, at: Span },
+    /// A condition after a ranking can reject a new first row, and then nothing replaces the old one.
+    AfterRanking(Span),
+    /// A ranking puts a row out for one with another key, which does not replace it.
+    PutOut(Span),
     /// Each run reads every row, and only adds and updates.
     Unseen,
 }
@@ -58,12 +62,23 @@ pub(super) fn updates(query: &Query, conditions: &[Sorted]) -> Option<Updates> {
         at: plan.node(*scan).span,
         shown: shown(*scan),
     });
+    // A total changes with each new row of its table, also if that is the filtered one.
+    let is_total = |scan: RelId| {
+        let mut before_join = plan.above(scan).take_while(|node| !matches!(plan.rel(*node), Rel::Join { .. }));
+        before_join.any(|node| matches!(plan.rel(node), Rel::Aggregate { calls, .. } if !calls.is_empty()))
+    };
+    let is_filtered = |scan: RelId| compared.iter().any(|(own, ..)| *own == scan);
+    let totals = plan
+        .scans()
+        .filter(|(scan, table)| !picks && **table != Relation::This && !is_filtered(*scan))
+        .filter(|(scan, _)| is_joined(*scan) && is_total(*scan))
+        .map(|(scan, table)| Updates::Joined { table: table.clone(), at: plan.node(scan).span, shown: None });
     let created = compared.iter().all(|(.., name)| names::is_creation_time(name)).then(|| Updates::Created {
         column,
         at: tests[0].span,
         shown: shown(first),
     });
-    created.into_iter().chain(joined).min_by_key(|updates| !updates.is_shown())
+    created.into_iter().chain(joined).chain(totals).min_by_key(|updates| !updates.is_shown())
 }
 
 impl Updates {
@@ -73,7 +88,7 @@ impl Updates {
 }
 
 /// For a model that matches rows on a key.
-pub(super) fn deletes(query: &Query, key: &[Term], is_restricted: bool) -> Option<Deletes> {
+pub(super) fn deletes(query: &Query, key: &[Term], filters: &[Sorted], is_restricted: bool) -> Option<Deletes> {
     let plan = query.plan;
     let own: Vec<RelId> = lineage::sources(query, key.iter().copied())
         .into_iter()
@@ -89,5 +104,38 @@ pub(super) fn deletes(query: &Query, key: &[Term], is_restricted: bool) -> Optio
         (own.contains(&scan) && names::is_deletion_flag(&flag) && !keeps_deleted && !is_aggregated(condition.node))
             .then_some(Deletes::Filtered { flag, at: condition.span })
     };
-    modes::conditions_below(plan, plan.root()).find_map(flag_in).or((!is_restricted).then_some(Deletes::Unseen))
+    let rankings: Vec<_> = plan
+        .below(plan.root())
+        .filter_map(|(node, _)| if let Rel::TopK { top, .. } = plan.rel(node) { Some((node, &**top)) } else { None })
+        .collect();
+    let follows_ranking = |condition: &modes::Condition| {
+        let is_own = rankings.iter().any(|(_, top)| top.condition == Some(condition.term))
+            || filters.iter().any(|sorted| sorted.condition.span == condition.span)
+            || matches!(plan.rel(condition.node), Rel::Join { kind: JoinKind::Left, .. });
+        !is_own
+            && rankings.iter().any(|(node, top)| {
+                let by_partition = keys::settled_by(query, &top.partition);
+                let may_differ = |column: Term| {
+                    let mut inputs = lineage::sources(query, [column]).into_iter();
+                    !top.partition.iter().any(|term| plan.value(*term) == plan.value(column))
+                        && inputs.any(|term| {
+                            lineage::input(query, term).is_some_and(|(scan, ..)| plan.is_within(scan, *node))
+                        })
+                };
+                plan.is_within(*node, condition.node)
+                    && key.iter().copied().all(by_partition)
+                    && plan.references(condition.term).into_iter().any(may_differ)
+            })
+    };
+    let puts_out = |(node, top): &&(RelId, &Top)| {
+        own.iter().any(|scan| plan.is_within(*scan, *node))
+            && !is_aggregated(*node)
+            && !(top.is_first && key.iter().copied().all(keys::settled_by(query, &top.partition)))
+    };
+    let all = || modes::conditions_below(plan, plan.root());
+    all()
+        .find_map(flag_in)
+        .or((!is_restricted).then_some(Deletes::Unseen))
+        .or_else(|| Some(Deletes::AfterRanking(all().find(follows_ranking)?.span)))
+        .or_else(|| Some(Deletes::PutOut(rankings.iter().find(puts_out)?.1.span)))
 }

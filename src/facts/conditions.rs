@@ -88,9 +88,15 @@ pub(super) fn restricting(query: &Query, differences: &Differences) -> Vec<Sorte
         );
     }
     if found.is_empty() && plan.scalars().any(|(_, scalar)| matches!(scalar.op, Op::Clock(_))) {
+        // `ts + interval '3 days' >= now()` has its window on the other side.
+        let moves_ahead = |subject: Term| {
+            plan.scalar(subject).is_some_and(|scalar| matches!(scalar.op, Op::Shift(shift) if !shift.backward))
+        };
         let is_on_clock = |sorted: &Sorted| {
             !sorted.has_other
-                && sorted.tests.iter().any(|test| matches!(test.bound.base, Base::Clock(_)) && test.bound.looks_back())
+                && sorted.tests.iter().any(|test| {
+                    matches!(test.bound.base, Base::Clock(_)) && (test.bound.looks_back() || moves_ahead(test.subject))
+                })
         };
         found.extend(
             modes::conditions_below(plan, plan.root())

@@ -371,7 +371,7 @@ impl<'a> Analysis<'a> {
                 full: in_full.into_iter().map(|fact| fact.at(None)).collect(),
                 incremental: never_null,
             },
-            unread_filter: filters::unread(&setting),
+            unread_filter: filters::unread(&setting).or_else(|| revisions::unseen(&setting, &filters)),
             odd_filter: conditions
                 .iter()
                 .find(|sorted| conditions::is_odd_filter(query, sorted))
@@ -393,7 +393,7 @@ impl<'a> Analysis<'a> {
             unstable_choice: choice::choices(query).find(|choice| !matches!(choice, Choice::Value(_))),
             updates: changes::updates(query, conditions).filter(|_| !key.is_empty() || replaces_groups),
             deletes: (!key.is_empty() && !replaces_groups)
-                .then(|| changes::deletes(query, &keys.terms, is_restricted))
+                .then(|| changes::deletes(query, &keys.terms, conditions, is_restricted))
                 .flatten(),
             gives_no_rows: keys::gives_no_rows(query, query.plan.root()),
             grain: keys.grain.clone(),

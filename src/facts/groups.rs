@@ -53,6 +53,12 @@ pub(super) fn groups(setting: &Setting, copies: &[&Sorted], comparisons: &[Compa
     let superseded = all
         .iter()
         .rposition(|crossing| crossing.unit.is_none())
+        // After a step that keeps each key's latest row, the next one has nothing to choose from.
+        .filter(|place| {
+            all[..*place]
+                .iter()
+                .all(|earlier| earlier.kind != CrossingKind::KeepLatest || earlier.span == all[*place].span)
+        })
         .and_then(|place| Some((place, superseded_by(setting, &all[place..])?)));
     let crossings: Vec<&Crossing> = all
         .iter()
@@ -138,6 +144,10 @@ fn superseded_by(setting: &Setting, crossings: &[Crossing]) -> Option<(Name, Str
         && first.terms.iter().copied().all(keys::settled_by(query, setting.terms));
     let is_last = crossings[1..].iter().all(|later| later.kind == CrossingKind::KeepLatest);
     let column = watermark::carrier(query, None, first.latest_by.filter(|_| is_of_key && is_last)?)?;
+    // The versions of a row share its time of creation, which then cannot say that the loaded one wins.
+    if first.kind == CrossingKind::Ranking && names::is_creation_time(&column) {
+        return None;
+    }
     Some((column, spelling::name(query, &setting.reading.statement, column)))
 }
 

@@ -26,6 +26,7 @@ mod output;
 mod periods;
 mod predicates;
 mod reading;
+mod revisions;
 mod row_path;
 mod spelling;
 mod strategy;

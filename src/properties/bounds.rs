@@ -161,6 +161,17 @@ pub fn lower_bound(query: &Query, condition: Term) -> Option<Test> {
             let back = |item: &&Term| bound(query, **item).and_then(|bound| bound.seconds_back());
             (*subject, *items.iter().max_by_key(back)?, false)
         }
+        // Not with a maximum, whose rewrites change the operator.
+        (Op::Not, [negated]) => {
+            let inner = query.plan.written(*negated)?;
+            let ((Op::Binary(Operator::Less), [subject, limit]) | (Op::Binary(Operator::Greater), [limit, subject])) =
+                (&inner.op, &inner.args[..])
+            else {
+                return None;
+            };
+            bound(query, *limit).filter(|bound| bound.max().is_none())?;
+            (*subject, *limit, false)
+        }
         _ => return None,
     };
     let found = bound(query, limit)?;

@@ -56,17 +56,15 @@ fn depends_on_order(query: &Query, input: RelId, call: Term) -> bool {
     let Some((call, entry)) = query.plan.scalar(call).and_then(|call| Some((call, call.function()?.entry()?))) else {
         return false;
     };
+    let is_ordered = || crate::source::has_word(&query.plan.text(call.span).to_ascii_lowercase(), "order");
+    let lacks_order =
+        entry.volatility == Varies::Order && !(entry.role == Some(Role::Pick) && call.args.len() > 1) && !is_ordered();
     match &call.op {
         Op::Window(_, over) => {
-            entry.role == Some(Role::RowNumber)
+            (lacks_order && !over.is_own_row || entry.role == Some(Role::RowNumber))
                 && is_unordered(query, input, &over.partition, &over.order)
                 && query.plan.scans().next().is_some()
         }
-        _ => {
-            let is_ordered = || crate::source::has_word(&query.plan.text(call.span).to_ascii_lowercase(), "order");
-            entry.volatility == Varies::Order
-                && !(entry.role == Some(Role::Pick) && call.args.len() > 1)
-                && !is_ordered()
-        }
+        _ => lacks_order,
     }
 }

@@ -280,6 +280,10 @@ pub enum Evidence {
     SecondFilter(String),
     #[error("an incremental run also asks `{0}`, and nothing shows that each new row passes")]
     UnreadFilter(String),
+    #[error("`{0}` comes before the filter, so a new row can change or put out an old one that is not read again")]
+    RevisesOldRows(String),
+    #[error("the filter compares the start of each {0}, and the lookback may not reach that far")]
+    ShortOfPeriod(&'static str),
     #[error("`{0}` forgets older rows, so a lookback could store what is left of a group that the table has whole")]
     Cutoff(String),
     #[error("{0}, so the table may be the only record, and re-read rows would take today's joined values")]

@@ -4,6 +4,7 @@
 //! answers it, or passes it on to its inputs.
 
 use super::known::Known;
+use super::volatility::{Volatility, volatility};
 use super::{Evidence, Query, lineage};
 use crate::model::Relation;
 use crate::relational::{Definition, JoinKind, Op, Rel, RelId, Role, Schema, SourceId, Term, Top};
@@ -223,7 +224,9 @@ fn grouped(query: &Query, input: RelId, groups: &[Term], is_distinct: bool, mut 
     if below.is_one() || is_distinct {
         return below;
     }
-    let untouched = known.untouched(query, &others);
+    let mut untouched = known.untouched(query, &others);
+    // An unknown function may be made of the key alone.
+    untouched.retain(|term| !matches!(volatility(query, *term), Volatility::Unknown(_)));
     let missing = names(query, (if untouched.is_empty() { &others } else { &untouched }).iter().copied());
     let evidence = Evidence::GroupedByOthers(listed(&missing));
     let beside = names(query, groups.iter().copied().filter(|term| !others.contains(term)));

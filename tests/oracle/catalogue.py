@@ -27,6 +27,8 @@ class Function:
     result: str
     # An aggregate that gives another value when its rows come in another order.
     follows_order: bool
+    # It takes the value of the row where its second argument is greatest or least, and any of those that tie.
+    picks_by_value: bool
 
 
 @cache
@@ -67,6 +69,7 @@ def functions(kind, portable=False):
         result = RESULTS.get(str(connection.description[0][1]))
         if result and not (portable and name in ("sum", "avg") and parameters != ("bigint",)):
             # The sample cannot show every tie.
-            chooses = kind == "aggregate" and name.startswith(("arg", "max_by", "min_by", "mode", "approx"))
-            found.append(Function(name, parameters, result, chooses or len(results) > 1))
+            chooses = kind == "aggregate" and name.startswith(("mode", "approx"))
+            picks = kind == "aggregate" and name.startswith(("arg", "max_by", "min_by"))
+            found.append(Function(name, parameters, result, chooses or len(results) > 1, picks))
     return found

@@ -22,6 +22,10 @@ class Table:
     # The times that a model may filter on, likeliest first.
     times: tuple = ()
 
+    @property
+    def changes_in_place(self):
+        return "updated_at" in self.columns and not self.is_log
+
 
 VALUES = {"account_id": "bigint", "region": "text", "status": "text", "amount": "bigint"}
 TIMES = {"created_at": "timestamp", "updated_at": "timestamp"}

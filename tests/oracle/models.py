@@ -93,9 +93,7 @@ def choose_key(query, random):
             forms.append("{{ dbt_utils.generate_surrogate_key([" + ", ".join(f'"{p}"' for p in parts) + "]) }}")
         sql = forms[-1 if random.random() < 0.5 else 0]
         query.put("row_key", Column(sql, "text"))
-        # A hash makes one key of all rows that have no id, which are not versions of each other.
-        if len(identity) > 1 or query.columns[identity[0]].is_never_null or frozenset(identity) in query.uniques:
-            query.alias(set(identity), "row_key")
+        query.alias(set(identity), "row_key")
         return ["row_key"]
     return identity
 

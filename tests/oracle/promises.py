@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from .history import ANCIENT, has_untimed_rows
+from .history import ANCIENT, TABLES, has_untimed_rows
 from .warehouse import Failed, Runner
 
 
@@ -142,13 +142,17 @@ class Trial:
             is_within |= key[0] is None and bool(self.counts)
             require(is_within or self.was_right(key, new[key]), "fix: runs add rows", **shown)
             require(new[key] or not (old[key] and truth[key]), "fix: runs load less", **shown)
-            if truth[key] and old[key].keys() == truth[key].keys():
+            # Where a model still sees partial groups, a right value is luck.
+            if truth[key] and old[key].keys() == truth[key].keys() and "partial-aggregate" not in self.outcome.rules:
                 has_changed_back = old[key] == start[key] != new[key] and self.was_right(key, new[key])
                 is_right = new[key].keys() == truth[key].keys() or has_changed_back
+                # No fix removes the duplicates that the table has.
+                is_right |= new[key] == start[key] and truth[key].keys() <= new[key].keys()
                 require(is_right, "fix: runs spoil a row that was right", **shown)
         growth = [self.size(runs[-1]) - self.size(runs[-2]) for runs in (old_runs, new_runs)]
         require(growth[1] <= 0 or growth[0] > 0, "fix: a rerun adds rows", old=growth[0], new=growth[1])
-        for name in self.counts:
+        # Otherwise the old model keeps stale groups too, and only hides that behind the rows that it misses.
+        for name in self.counts if self.outcome.report["verdict"] == "idempotent" else []:
             tables = (old_runs[-1].table, new_runs[-1].table, self.truth)
             had, has, wants = (sum(row[name] or 0 for row in rows if self.has_key(row)) for rows in tables)
             require(has <= wants or had > wants, "fix: a row is counted twice", old=had, new=has, full=wants)
@@ -187,30 +191,35 @@ class Trial:
         columns = self.columns(None, "chance")
 
         def table(rows):
-            kept = (row for row in rows if "nullable-key" not in notes or self.has_key(row))
-            return self.by_key(kept, columns)
+            # Nothing is promised for a row with a NULL in its key, unless the key is a surrogate.
+            return self.by_key((row for row in rows if all(row[part] is not None for part in self.new.key)), columns)
 
         last, again, truth = table(runs[-2].table), table(runs[-1].table), table(self.truth)
         for key in {*last, *again}:
             require(
                 last[key] == again[key],
-                "idempotent: a rerun changes it" + " (no key)" * (key[0] is None),
+                "idempotent: a rerun changes it",
                 before=last[key],
                 after=again[key],
             )
         misses_updates = self.model.filtered_time == "created_at" or self.traits.joins_a_feed
         # A stamped model skips a late version that has the time of the loaded one.
         skips_ties = self.columns("stamp", "history") and self.model.has_ties
-        if self.traits.forgets or skips_ties or misses_updates and "missed-updates" in notes:
+        if (
+            self.traits.forgets
+            or self.traits.changes_unseen
+            or skips_ties
+            or misses_updates
+            and "missed-updates" in notes
+        ):
             return
         for key in {*last, *truth}:
             shown = {"table": last[key], "full refresh": truth[key]}
-            if key[0] is None and self.key and not last[key] - truth[key]:
-                continue  # A late row with no key is not loaded.
             if last[key] and not truth[key] and self.was_right(key, self.by_key(runs[-2].table)[key]):
                 # No project file shows that a source changes in place.
-                is_told = notes & {"missed-deletes", "missed-updates"} or self.model.table in ("orders", "quotas")
-                require(is_told, "idempotent: a dropped row stays" + " (no key)" * (key[0] is None), **shown)
+                is_told = notes & {"missed-deletes", "missed-updates"} or TABLES[self.model.table].changes_in_place
+                is_told = is_told or not self.model.watermark
+                require(is_told, "idempotent: a dropped row stays", **shown)
             else:
                 require(last[key] == truth[key], "idempotent: runs do not end in the full refresh", **shown)
         if "empty-target" not in notes and not has_untimed_rows(self.model.history_seed):

@@ -21,7 +21,7 @@ class Column:
     is_raw: bool = False
     is_never_null: bool = False
     is_count: bool = False
-    # Why two runs on the same rows may differ in it: `stamp`, `chance` or `history`. No step reads such a column.
+    # Why two runs on the same rows may differ in it: `stamp`, `chance`, `tie` or `history`. No step reads it.
     varies: str | None = None
 
 
@@ -36,6 +36,8 @@ class Traits:
     reads_clock: bool = False
     keeps_history: bool = False
     joins_a_feed: bool = False
+    # One row can change another before the filter, by way of an upstream model or of an update in place.
+    changes_unseen: bool = False
 
 
 @dataclass
@@ -89,6 +91,7 @@ class Query:
         self.uniques = [] if table.is_log else self.identities[:]
         # No row has been multiplied or grouped.
         self.has_source_rows = True
+        self.looks_across_rows = False
         # The SQL does not list the columns.
         self.is_open = takes_all_columns
         # The time that the incremental filter compares, once there is one.

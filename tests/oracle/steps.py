@@ -26,8 +26,8 @@ def call(query, random, kind):
         choices = [[n for n in query.steady(p) if query.columns[n].is_raw] for p in function.parameters]
         if all(choices):
             names = [random.choice(names) for names in choices]
-            sql, varies = f"{function.name}({query.sql(names)})", "chance" if function.follows_order else None
-            return Column(sql, function.result, varies=varies), names
+            varies = "tie" if function.picks_by_value else "chance" if function.follows_order else None
+            return Column(f"{function.name}({query.sql(names)})", function.result, varies=varies), names
     return None, []
 
 
@@ -81,9 +81,15 @@ def revalue(query, random):
         name = random.choice(names)
         column = query.columns[name]
         sql, other = column.sql, "2" if column.type == "bigint" else "'a'"
-        forms = [f"nullif({sql}, {other})", f"coalesce({sql}, {other})", f"case when {sql} > {other} then {sql} end"]
+        forms = [f"nullif({sql}, {other})", f"case when {sql} > {other} then {sql} end"]
         forms.append(f"({sql} % 4)" if column.type == "bigint" else f"lower({sql})")
-        query.put(name, Column(random.choice(forms), column.type))
+        if random.random() < 0.25:
+            # No row has this value, so the column tells the same rows apart.
+            sentinel = "-1" if column.type == "bigint" else "'none'"
+            query.columns[name] = Column(f"coalesce({sql}, {sentinel})", column.type, column.time)
+            query.is_open &= not query.draft.portable
+        else:
+            query.put(name, Column(random.choice(forms), column.type))
 
 
 def rename(query, random):
@@ -124,7 +130,7 @@ def stamp(query, random):
     if random.random() < 0.85:
         query.put("loaded_at", Column(now(query), "timestamp", varies="stamp"))
     else:
-        query.put("lot", Column(random.choice(["random()", "gen_random_uuid()"]), "float", varies="chance"))
+        query.put("lot", Column(random.choice(["random()", "gen_random_uuid()"]), "float", varies="stamp"))
 
 
 def restrict(query, random):
@@ -248,7 +254,7 @@ def aggregate(query, random):
     query.columns = terms | {name: column for name, column in measures.items() if name not in terms}
     query.groups = list(dict.fromkeys(column.sql for column in terms.values()))
     query.identities, query.uniques = [frozenset(terms)], [frozenset(terms)]
-    query.stage, query.is_open, query.has_source_rows = GROUPED, False, False
+    query.stage, query.is_open, query.has_source_rows, query.looks_across_rows = GROUPED, False, False, True
     if random.random() < 0.08:
         query.tail.append("having count(*) > 1")
 
@@ -269,7 +275,7 @@ def window(query, random):
             column = Column(f"{random.choice(['lag', 'lead', 'first_value'])}({sql})", query.columns[time].type)
         partition += f" order by {total_order(query, sql)}"
     query.put(query.draft.fresh("across"), replace(column, sql=f"{column.sql} over ({partition.strip()})"))
-    query.stage = WINDOWED
+    query.stage, query.looks_across_rows = WINDOWED, True
 
 
 def rank(query, random):
@@ -281,6 +287,7 @@ def rank(query, random):
     if not names or not time:
         return
     query.is_open &= not draft.portable
+    query.looks_across_rows = True
     query.allow(PLAIN)
     function, most = random.choice([("row_number", 1)] * 8 + [("row_number", 2), ("rank", 1)])
     form = draft.spell("column", *["distinct on"] * ((function, most) == ("row_number", 1)), duckdb=["qualify"] * 2)
@@ -325,7 +332,7 @@ def limit(query, random):
         query.wrap()
         order = total_order(query, f"{query.sql([time])} {random.choice(['desc', 'asc'])}")
         query.tail.append(f"order by {order}\nlimit 12")
-        query.stage = CLOSED
+        query.stage, query.looks_across_rows = CLOSED, True
 
 
 def union(query, random):
@@ -353,11 +360,12 @@ def union(query, random):
 
 def view(query, random):
     """Makes all that there is so far an upstream model."""
-    if query.filtered:
+    if query.filtered or query.draft.traits.picks_by_chance:
         return
     is_named_truly = query.has_source_rows and query.identities
     name = f"stg_{query.draft.fresh(query.draft.name)}__{query.table if is_named_truly else 'prepared'}"
     query.draft.views[name] = f"{{{{ config(materialized='view') }}}}\n\n{query.statement()}\n"
+    query.draft.traits.changes_unseen |= query.looks_across_rows
     query.start(f"{{{{ ref('{name}') }}}}")
     query.is_on_table, query.is_open = True, query.is_open or random.random() < 0.4
 
@@ -370,6 +378,7 @@ def watermark(query, random):
         is_rounded = not disguised and random.random() < 0.08
         query.filtered = period(query, random, name) if is_rounded else query.columns[name]
         query.watermark = query.filtered.sql
+        query.draft.traits.changes_unseen |= query.looks_across_rows and TABLES[query.table].changes_in_place
 
 
 ROW_BY_ROW = {choose: 8, compute: 6, revalue: 2, rename: 2, add_period: 2, retime: 2, stamp: 3, restrict: 5}

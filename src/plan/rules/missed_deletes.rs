@@ -18,6 +18,18 @@ pub fn missed_deletes(context: Context) -> Option<Finding> {
             format!("load those rows with `{flag}`, and leave them out downstream or delete them in a `post_hook`"),
         )
         .as_severe_as(Severity::Warning),
+        Deletes::AfterRanking(at) => Finding::new(
+            Rule::MissedDeletes,
+            Anchor::Sql(*at),
+            format!("if a key's new row fails `{}`, its old row stays in the table", context.quote(*at)),
+            "load those rows too, and leave them out downstream or delete them in a `post_hook`",
+        ),
+        Deletes::PutOut(at) => Finding::new(
+            Rule::MissedDeletes,
+            Anchor::Sql(*at),
+            "a row that this ranking drops for a newer one stays in the table, unless the two have one key",
+            "make the ranking's partition the key, if the table is to hold only the first rows",
+        ),
         Deletes::Unseen => Finding::new(
             Rule::MissedDeletes,
             Anchor::Config("materialized"),

@@ -196,16 +196,23 @@ def test_a_schema_is_dropped_only_if_the_run_made_it_and_it_is_empty(make_projec
     models = {name: f"{{{{ config(schema='{name}') }}}}" + PLAIN for name in ("old", "shared")}
     project = metered(make_project, warehouse, **models)
     project.sql("create schema analytics_old")
-    making = """
-        {% macro ADAPTER__create_schema(relation) %}{% call statement('make') %}
-            create schema if not exists {{ relation.schema }};
-            {# As if someone else built a table there during the run. #}
-            {% if 'shared' in relation.schema %}create table if not exists analytics_shared.theirs (a int){% endif %}
-        {% endcall %}{% endmacro %}
+    connect = {
+        "duckdb": f"duckdb.connect({project.output.get('path')!r})",
+        "postgres": f"psycopg2.connect(**{project.output!r})",
+    }
+    # As if someone else built a table there during the run.
+    wrapper = f"""
+        import os, sys, duckdb, psycopg2
+        if "run-operation" in sys.argv:
+            connection = {connect[warehouse]}
+            connection.cursor().execute("create table analytics_shared.theirs (a int)")
+            connection.commit()
+            connection.close()
+        os.execv({DBT!r}, [{DBT!r}, *sys.argv[1:]])
     """
-    project.write("macros/schema.sql", making.replace("ADAPTER", warehouse))
+    project.write("wrapper.py", wrapper)
     before = schemas(project)
-    project.tool(*VERIFY, status=1)
+    project.tool(*VERIFY[:-1], f"{sys.executable} wrapper.py", status=1)
     assert schemas(project) == before | {("analytics_shared",)}
     assert project.sql("select * from analytics_shared.theirs") == []
 

@@ -43,7 +43,7 @@ pub(super) fn updates(query: &Query, conditions: &[Sorted]) -> Option<Updates> {
         found
     };
     let compared = inputs_of(tests.iter().map(|test| test.subject).collect());
-    let (first, _, column) = *compared.first()?;
+    compared.first()?;
     let outputs = inputs_of(plan.output.named.iter().map(|named| named.term).collect());
     let shown = |of: RelId| {
         outputs
@@ -73,11 +73,15 @@ pub(super) fn updates(query: &Query, conditions: &[Sorted]) -> Option<Updates> {
         .filter(|(scan, table)| !picks && **table != Relation::This && !is_filtered(*scan))
         .filter(|(scan, _)| is_joined(*scan) && is_total(*scan))
         .map(|(scan, table)| Updates::Joined { table: table.clone(), at: plan.node(scan).span, shown: None });
-    let created = compared.iter().all(|(.., name)| names::is_creation_time(name)).then(|| Updates::Created {
-        column,
-        at: tests[0].span,
-        shown: shown(first),
+    // Each branch of a union has its own time, while a joined table's may show the change of another.
+    let is_branch =
+        |scan: RelId| plan.above(scan).any(|node| matches!(plan.rel(node), Rel::Union { .. })) && !is_joined(scan);
+    let created = compared.iter().find(|(scan, ..)| {
+        let mut times = compared.iter().filter(|(own, ..)| own == scan || !is_branch(*scan));
+        times.all(|(.., name)| names::is_creation_time(name))
     });
+    let created =
+        created.map(|(scan, _, column)| Updates::Created { column: *column, at: tests[0].span, shown: shown(*scan) });
     created.into_iter().chain(joined).chain(totals).min_by_key(|updates| !updates.is_shown())
 }
 
@@ -127,9 +131,15 @@ pub(super) fn deletes(query: &Query, key: &[Term], filters: &[Sorted], is_restri
                     && plan.references(condition.term).into_iter().any(may_differ)
             })
     };
+    // A newer version of a row lies in another period, and the older one was counted in its own.
+    let moves_between_groups = |top: &Top| {
+        let of_key = lineage::sources(query, key.iter().copied());
+        let mut sorted_by = lineage::sources(query, top.order.first().map(|sort| sort.term)).into_iter();
+        sorted_by.any(|term| of_key.contains(&term) && lineage::input(query, term).is_some())
+    };
     let puts_out = |(node, top): &&(RelId, &Top)| {
         own.iter().any(|scan| plan.is_within(*scan, *node))
-            && !is_aggregated(*node)
+            && (!is_aggregated(*node) || moves_between_groups(top))
             && !(top.is_first && key.iter().copied().all(keys::settled_by(query, &top.partition)))
     };
     let all = || modes::conditions_below(plan, plan.root());

@@ -144,8 +144,12 @@ fn superseded_by(setting: &Setting, crossings: &[Crossing]) -> Option<(Name, Str
         && first.terms.iter().copied().all(keys::settled_by(query, setting.terms));
     let is_last = crossings[1..].iter().all(|later| later.kind == CrossingKind::KeepLatest);
     let column = watermark::carrier(query, None, first.latest_by.filter(|_| is_of_key && is_last)?)?;
-    // The versions of a row share its time of creation, which then cannot say that the loaded one wins.
-    if first.kind == CrossingKind::Ranking && names::is_creation_time(&column) {
+    // Versions can share an amount, a period or a time of creation, which then cannot say that the loaded one wins.
+    let is_exact = |origin: &lineage::Origin| origin.unit == Unit::Instant && query.plan.scalar(origin.term).is_none();
+    let is_version = (names::suggests_time(&column) || names::is_version_counter(&column))
+        && !names::is_creation_time(&column)
+        && lineage::origins(query, first.latest_by?).iter().all(is_exact);
+    if first.kind == CrossingKind::Ranking && !is_version {
         return None;
     }
     Some((column, spelling::name(query, &setting.reading.statement, column)))
@@ -185,7 +189,9 @@ fn named_period(query: &Query, crossing: &Crossing, subject: Term) -> Option<(Un
 /// Whether a step plainly sees partial groups with the filter as it is.
 fn is_partial(setting: &Setting, crossing: &Crossing, comparisons: &[Comparison], guessed: Option<Unit>) -> bool {
     let query = setting.query;
-    let all_names = || crossing.terms.iter().flat_map(|term| names_of(query, *term));
+    // GROUP BY ALL also lists the run's time, which splits no group.
+    let terms = || crossing.terms.iter().filter(|term| !lineage::is_constant(query, **term));
+    let all_names = || terms().flat_map(|term| names_of(query, *term));
     match (crossing.unit.or(guessed), crossing.kind) {
         _ if !crossing.is_direct => false,
         (_, CrossingKind::KeepLatest | CrossingKind::Ranking | CrossingKind::Dedup | CrossingKind::Partner) => false,

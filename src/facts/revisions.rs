@@ -30,7 +30,10 @@ fn on_unknown_period(query: &Query, sorted: &Sorted) -> Option<Fact> {
     };
     // A period that is understood is the origin's unit, and no part of its term.
     let origins = lineage::origins(query, test.subject);
-    let is_odd = origins.iter().any(|origin| query.plan.has_part(origin.term, &mut |_, part| is_period(part)));
+    let is_long = |origins: &[Origin]| origins.iter().any(|origin| origin.unit > Unit::Day);
+    let times = lineage::through_maxima(query, origins.clone());
+    let is_odd = is_long(&times) && !is_long(&origins)
+        || times.iter().any(|origin| query.plan.has_part(origin.term, &mut |_, part| is_period(part)));
     (is_odd && test.bound.seconds_back().is_some_and(|back| back > 0))
         .then(|| Fact::unknown(Evidence::ShortOfPeriod("period")).at(test.span))
 }

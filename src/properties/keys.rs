@@ -141,7 +141,21 @@ fn rows(query: &Query, node: RelId, mut known: Known) -> Keyed {
         Rel::Values { is_single: false } | Rel::Opaque { .. } => doubtful(Evidence::Unreadable),
         Rel::Project { input, .. } | Rel::Limit { input, .. } => rows(query, *input, known),
         Rel::Filter { input, conditions, .. } => {
-            known.assume(query, conditions);
+            // A ranking within finer groups leaves a row of each, so its condition narrows nothing for this key.
+            let ranks_finer = |condition: &Term| {
+                plan.below(*input).any(|(_, node)| {
+                    matches!(&node.rel, Rel::TopK { top, .. } if top.condition == Some(*condition)
+                        && top.partition.iter().any(|term| !known.has(query, *term)))
+                })
+            };
+            let is_on_window =
+                |condition: &Term| plan.has_part(*condition, &mut |_, part| matches!(part.op, Op::Window(..)));
+            let narrowing: Vec<Term> = conditions
+                .iter()
+                .copied()
+                .filter(|condition| !is_on_window(condition) || !ranks_finer(condition))
+                .collect();
+            known.assume(query, &narrowing);
             rows(query, *input, known)
         }
         Rel::Join { .. } => joined(query, node, known),

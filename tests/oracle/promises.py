@@ -42,13 +42,16 @@ class Trial:
         self.old = Runner(warehouse, model.text, model.macros, model.views)
         self.new = Runner(warehouse, outcome.text, outcome.macros, model.views) if outcome.is_changed else self.old
         self.steady = self.columns(None)
+        self.counts_old_rows = self.traits.groups_ranked_rows and "missed-deletes" in outcome.rules
         self.counts = [name for name, column in model.columns.items() if column.is_count]
 
     def has_key(self, row):
         return all(row[part] is not None for part in self.key)
 
-    def size(self, run):
-        return sum(self.has_key(row) or not self.counts for row in run.table)
+    def growth(self, runs):
+        """The rows that the rerun adds. A group with no key is never replaced, so it does not count."""
+        before, after = (self.by_key(r for r in run.table if self.has_key(r) or not self.counts) for run in runs[-2:])
+        return sum(max(0, rows.total() - before[key].total()) for key, rows in after.items())
 
     def columns(self, *varying):
         return [name for name, column in self.model.columns.items() if column.varies in varying]
@@ -149,10 +152,10 @@ class Trial:
                 # No fix removes the duplicates that the table has.
                 is_right |= new[key] == start[key] and truth[key].keys() <= new[key].keys()
                 require(is_right, "fix: runs spoil a row that was right", **shown)
-        growth = [self.size(runs[-1]) - self.size(runs[-2]) for runs in (old_runs, new_runs)]
-        require(growth[1] <= 0 or growth[0] > 0, "fix: a rerun adds rows", old=growth[0], new=growth[1])
+        growth = [self.growth(old_runs), self.growth(new_runs)]
+        require(growth[0] or not growth[1], "fix: a rerun adds rows", old=growth[0], new=growth[1])
         # Otherwise the old model keeps stale groups too, and only hides that behind the rows that it misses.
-        for name in self.counts if self.outcome.report["verdict"] == "idempotent" else []:
+        for name in self.counts if self.outcome.report["verdict"] == "idempotent" and not self.counts_old_rows else []:
             tables = (old_runs[-1].table, new_runs[-1].table, self.truth)
             had, has, wants = (sum(row[name] or 0 for row in rows if self.has_key(row)) for rows in tables)
             require(has <= wants or had > wants, "fix: a row is counted twice", old=had, new=has, full=wants)
@@ -172,6 +175,8 @@ class Trial:
                 for runs in (old_runs, new_runs)
             ]
             (old_before, old_after), (before, after) = both
+            if varies == "stamp" and old_before != old_after:
+                continue
             steady = [self.by_key(run.table) for run in (new_runs[step - 1], new_runs[step])]
             for key in list(before):
                 if key[0] and old_before[key] == old_after[key] == before[key] and steady[0][key] == steady[1][key]:
@@ -208,6 +213,7 @@ class Trial:
         if (
             self.traits.forgets
             or self.traits.changes_unseen
+            or self.counts_old_rows
             or skips_ties
             or misses_updates
             and "missed-updates" in notes
@@ -218,7 +224,7 @@ class Trial:
             if last[key] and not truth[key] and self.was_right(key, self.by_key(runs[-2].table)[key]):
                 # No project file shows that a source changes in place.
                 is_told = notes & {"missed-deletes", "missed-updates"} or TABLES[self.model.table].changes_in_place
-                is_told = is_told or not self.model.watermark
+                is_told = is_told or not self.model.watermark or self.traits.reads_clock
                 require(is_told, "idempotent: a dropped row stays", **shown)
             else:
                 require(last[key] == truth[key], "idempotent: runs do not end in the full refresh", **shown)

@@ -36,7 +36,8 @@ class Traits:
     reads_clock: bool = False
     keeps_history: bool = False
     joins_a_feed: bool = False
-    # One row can change another before the filter, by way of an upstream model or of an update in place.
+    groups_ranked_rows: bool = False
+    # A row can change or arrive far behind its time, by a step in an upstream model or an update in place.
     changes_unseen: bool = False
 
 
@@ -91,7 +92,7 @@ class Query:
         self.uniques = [] if table.is_log else self.identities[:]
         # No row has been multiplied or grouped.
         self.has_source_rows = True
-        self.looks_across_rows = False
+        self.looks_across_rows = self.has_odd_period = self.is_ranked = False
         # The SQL does not list the columns.
         self.is_open = takes_all_columns
         # The time that the incremental filter compares, once there is one.

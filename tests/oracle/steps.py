@@ -46,7 +46,9 @@ def period(query, random, name):
         forms.append(
             random.choice([(f"time_bucket(interval '5 days', {sql})", column.type), (f"last_day({sql})", "date")])
         )
-    return Column(*random.choice(forms), time=column.time, is_never_null=column.is_never_null)
+    sql, kind = random.choice(forms)
+    query.has_odd_period |= "interval" in sql or "last_day" in sql
+    return Column(sql, kind, time=column.time, is_never_null=column.is_never_null)
 
 
 def main_time(query, random):
@@ -242,6 +244,7 @@ def aggregate(query, random):
     terms, time = group_terms(query, random), main_time(query, random)
     if not terms:
         return
+    query.draft.traits.groups_ranked_rows |= query.is_ranked
     measures = {"row_count": Column("count(*)", "bigint", is_count=True)}
     if "amount" in query.steady("bigint"):
         measures["amount"] = Column(f"sum({query.sql(['amount'])})", "bigint")
@@ -287,7 +290,7 @@ def rank(query, random):
     if not names or not time:
         return
     query.is_open &= not draft.portable
-    query.looks_across_rows = True
+    query.looks_across_rows = query.is_ranked = True
     query.allow(PLAIN)
     function, most = random.choice([("row_number", 1)] * 8 + [("row_number", 2), ("rank", 1)])
     form = draft.spell("column", *["distinct on"] * ((function, most) == ("row_number", 1)), duckdb=["qualify"] * 2)
@@ -365,7 +368,7 @@ def view(query, random):
     is_named_truly = query.has_source_rows and query.identities
     name = f"stg_{query.draft.fresh(query.draft.name)}__{query.table if is_named_truly else 'prepared'}"
     query.draft.views[name] = f"{{{{ config(materialized='view') }}}}\n\n{query.statement()}\n"
-    query.draft.traits.changes_unseen |= query.looks_across_rows
+    query.draft.traits.changes_unseen |= query.looks_across_rows or query.has_odd_period
     query.start(f"{{{{ ref('{name}') }}}}")
     query.is_on_table, query.is_open = True, query.is_open or random.random() < 0.4
 
@@ -379,6 +382,7 @@ def watermark(query, random):
         query.filtered = period(query, random, name) if is_rounded else query.columns[name]
         query.watermark = query.filtered.sql
         query.draft.traits.changes_unseen |= query.looks_across_rows and TABLES[query.table].changes_in_place
+        query.draft.traits.changes_unseen |= bool(query.draft.views) and query.filtered.time == "created_at"
 
 
 ROW_BY_ROW = {choose: 8, compute: 6, revalue: 2, rename: 2, add_period: 2, retime: 2, stamp: 3, restrict: 5}

@@ -46,7 +46,7 @@ def audited(make_project, warehouse):
         "a_broken": plain.replace("order_id,", "no_such_function(order_id) as order_id,"),
         "writer": "{% do run_query('delete from raw.lines') %}" + plain,
         "sly": "{% if execute %}{% do run_query(" + made + ") %}{% endif %}" + plain,
-        "by_flag": plain.replace(ORDERS, f"(from_all{{{{ '' if flags.FULL_REFRESH else ' limit 1' }}}}) o").replace(
+        "by_flag": plain.replace(ORDERS, "(from_all{{ '' if flags.FULL_REFRESH else ' limit 1' }}) o").replace(
             "from_all", f"select * from {ORDERS}"
         ),
         "unbuilt": "{{ config(schema='elsewhere', post_hook='drop table raw.lines') }}" + plain,

@@ -4,7 +4,7 @@ use super::conditions::Sorted;
 use super::{modes, names};
 use crate::model::Relation;
 use crate::properties::{Query, keys, lineage};
-use crate::relational::{JoinKind, Rel, RelId, Term, Top};
+use crate::relational::{JoinKind, Op, Rel, RelId, Role, Term, Top};
 use crate::sql::{Name, Span};
 use rustc_hash::FxHashSet;
 
@@ -21,8 +21,8 @@ pub enum Updates {
 pub enum Deletes {
     /// A row that is marked as deleted is left out before the merge.
     Filtered { flag: Name, at: Span },
-    /// A condition after a ranking can reject a new first row, and then nothing replaces the old one.
-    AfterRanking(Span),
+    /// A condition after a ranking or on a total can reject a key's new row, and then nothing replaces the old one.
+    Rejected(Span),
     /// A ranking puts a row out for one with another key, which does not replace it.
     PutOut(Span),
     /// Each run reads every row, and only adds and updates.
@@ -76,9 +76,11 @@ pub(super) fn updates(query: &Query, conditions: &[Sorted]) -> Option<Updates> {
     // Each branch of a union has its own time, while a joined table's may show the change of another.
     let is_branch =
         |scan: RelId| plan.above(scan).any(|node| matches!(plan.rel(node), Rel::Union { .. })) && !is_joined(scan);
-    let created = compared.iter().find(|(scan, ..)| {
+    let takes_earliest =
+        tests.iter().any(|test| plan.scalar(test.subject).is_some_and(|call| call.role() == Some(Role::Least)));
+    let created = compared.iter().find(|(scan, _, column)| {
         let mut times = compared.iter().filter(|(own, ..)| own == scan || !is_branch(*scan));
-        times.all(|(.., name)| names::is_creation_time(name))
+        names::is_creation_time(column) && (takes_earliest || times.all(|(.., name)| names::is_creation_time(name)))
     });
     let created =
         created.map(|(scan, _, column)| Updates::Created { column: *column, at: tests[0].span, shown: shown(*scan) });
@@ -92,7 +94,13 @@ impl Updates {
 }
 
 /// For a model that matches rows on a key.
-pub(super) fn deletes(query: &Query, key: &[Term], filters: &[Sorted], is_restricted: bool) -> Option<Deletes> {
+pub(super) fn deletes(
+    query: &Query,
+    key: &[Term],
+    filters: &[Sorted],
+    is_restricted: bool,
+    replaces_groups: bool,
+) -> Option<Deletes> {
     let plan = query.plan;
     let own: Vec<RelId> = lineage::sources(query, key.iter().copied())
         .into_iter()
@@ -102,9 +110,9 @@ pub(super) fn deletes(query: &Query, key: &[Term], filters: &[Sorted], is_restri
     let flag_in = |condition: modes::Condition| {
         let [column] = plan.references(condition.term)[..] else { return None };
         let (scan, _, flag) = lineage::input(query, column)?;
-        let keeps_deleted = plan.written(condition.term).is_some_and(|test| {
-            matches!(test.op, crate::relational::Op::IsNull { negated: true } | crate::relational::Op::Reference { .. })
-        });
+        let keeps_deleted = plan
+            .written(condition.term)
+            .is_some_and(|test| matches!(test.op, Op::IsNull { negated: true } | Op::Reference { .. }));
         (own.contains(&scan) && names::is_deletion_flag(&flag) && !keeps_deleted && !is_aggregated(condition.node))
             .then_some(Deletes::Filtered { flag, at: condition.span })
     };
@@ -112,24 +120,28 @@ pub(super) fn deletes(query: &Query, key: &[Term], filters: &[Sorted], is_restri
         .below(plan.root())
         .filter_map(|(node, _)| if let Rel::TopK { top, .. } = plan.rel(node) { Some((node, &**top)) } else { None })
         .collect();
-    let follows_ranking = |condition: &modes::Condition| {
+    let rejects = |condition: &modes::Condition| {
         let is_own = rankings.iter().any(|(_, top)| top.condition == Some(condition.term))
             || filters.iter().any(|sorted| sorted.condition.span == condition.span)
             || matches!(plan.rel(condition.node), Rel::Join { kind: JoinKind::Left, .. });
-        !is_own
-            && rankings.iter().any(|(node, top)| {
-                let by_partition = keys::settled_by(query, &top.partition);
-                let may_differ = |column: Term| {
-                    let mut inputs = lineage::sources(query, [column]).into_iter();
-                    !top.partition.iter().any(|term| plan.value(*term) == plan.value(column))
-                        && inputs.any(|term| {
-                            lineage::input(query, term).is_some_and(|(scan, ..)| plan.is_within(scan, *node))
-                        })
+        let read = lineage::sources(query, [condition.term]);
+        let is_total = |term: &Term| plan.scalar(*term).is_some_and(|call| matches!(call.op, Op::Aggregate(_)));
+        let is_on_total = read.iter().any(is_total)
+            && modes::subqueries(plan, condition.term).is_empty()
+            && !matches!(plan.rel(condition.node), Rel::Join { .. });
+        let is_on_ranked = || {
+            rankings.iter().any(|(node, top)| {
+                let shared = lineage::sources(query, top.partition.iter().copied());
+                let may_differ = |term: &Term| {
+                    !shared.iter().any(|other| plan.value(*other) == plan.value(*term))
+                        && lineage::input(query, *term).is_some_and(|(scan, ..)| plan.is_within(scan, *node))
                 };
                 plan.is_within(*node, condition.node)
-                    && key.iter().copied().all(by_partition)
-                    && plan.references(condition.term).into_iter().any(may_differ)
+                    && read.iter().any(may_differ)
+                    && key.iter().copied().all(keys::settled_by(query, &top.partition))
             })
+        };
+        !is_own && (is_on_total || is_on_ranked())
     };
     // A newer version of a row lies in another period, and the older one was counted in its own.
     let moves_between_groups = |top: &Top| {
@@ -140,12 +152,17 @@ pub(super) fn deletes(query: &Query, key: &[Term], filters: &[Sorted], is_restri
     let puts_out = |(node, top): &&(RelId, &Top)| {
         own.iter().any(|scan| plan.is_within(*scan, *node))
             && (!is_aggregated(*node) || moves_between_groups(top))
-            && !(top.is_first && key.iter().copied().all(keys::settled_by(query, &top.partition)))
+            && !((top.is_first || replaces_groups) && key.iter().copied().all(keys::settled_by(query, &top.partition)))
     };
+    let put_out = || Some(Deletes::PutOut(rankings.iter().find(puts_out)?.1.span));
+    // A row that its group has lost goes with the group's replacement.
+    if replaces_groups {
+        return put_out();
+    }
     let all = || modes::conditions_below(plan, plan.root());
     all()
         .find_map(flag_in)
         .or((!is_restricted).then_some(Deletes::Unseen))
-        .or_else(|| Some(Deletes::AfterRanking(all().find(follows_ranking)?.span)))
-        .or_else(|| Some(Deletes::PutOut(rankings.iter().find(puts_out)?.1.span)))
+        .or_else(|| Some(Deletes::Rejected(all().find(rejects)?.span)))
+        .or_else(put_out)
 }

@@ -392,8 +392,8 @@ impl<'a> Analysis<'a> {
                 .flatten(),
             unstable_choice: choice::choices(query).find(|choice| !matches!(choice, Choice::Value(_))),
             updates: changes::updates(query, conditions).filter(|_| !key.is_empty() || replaces_groups),
-            deletes: (!key.is_empty() && !replaces_groups)
-                .then(|| changes::deletes(query, &keys.terms, conditions, is_restricted))
+            deletes: (!key.is_empty())
+                .then(|| changes::deletes(query, &keys.terms, conditions, is_restricted, replaces_groups))
                 .flatten(),
             gives_no_rows: keys::gives_no_rows(query, query.plan.root()),
             grain: keys.grain.clone(),

@@ -38,9 +38,13 @@ fn on_unknown_period(query: &Query, sorted: &Sorted) -> Option<Fact> {
         .then(|| Fact::unknown(Evidence::ShortOfPeriod("period")).at(test.span))
 }
 
-/// `date_trunc('month', ts) >= max(ts) - 3 days` lets no row of the month through from its fifth day on.
+/// `date_trunc('month', ts) >= max(ts) - 3 days` lets no row of the month through from its fifth day on. Nor does
+/// a lookback from the end of a month.
 fn short_of_a_period(filter: &Filter) -> Option<Fact> {
     let [test] = &filter.comparisons[..] else { return None };
+    if test.stores_future && !test.stores_subject {
+        return Some(Fact::unknown(Evidence::StoresFuture).at(test.span));
+    }
     let is_aligned = !test.is_strict && test.bound.alignment(test.base_unit).covers(test.unit);
     let is_short = test.bound.seconds_back().is_some_and(|back| back > 0 && back <= test.unit.seconds());
     (test.unit > Unit::Day && test.bound.max().is_some() && is_short && !is_aligned)
@@ -78,7 +82,7 @@ fn revising_step(setting: &Setting, sorted: &Sorted) -> Option<Span> {
                 })
             };
             let moves = |terms: &[Term]| lineage::sources(query, terms.iter().copied()).into_iter().any(is_total);
-            (moves(groups) || moves(&[subject])).then(|| plan.span(calls[0]))
+            (moves(groups) || moves(&[subject]) || moves(setting.terms)).then(|| plan.span(calls[0]))
         }
         Rel::Limit { .. } => Some(plan.node(node).span),
         _ => None,

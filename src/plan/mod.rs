@@ -72,6 +72,8 @@ struct Earlier {
     /// The model is to read rows again that it did not.
     widens: bool,
     replaces_periods: bool,
+    /// The key that the model is to get in any case.
+    surrogate: Option<Surrogate>,
 }
 
 struct Planner<'p> {
@@ -135,6 +137,12 @@ impl Planner<'_> {
         rewrites.dedup = dedup.unwrap_or_default();
 
         let widening = self.settle(Part::Widen, widening::proposal(context, &earlier)).unwrap_or_default();
+        if widening.is_none() && context.facts.filters.iter().any(|filter| filter.follows_clock()) {
+            let planned = rules::nullable_key(context, &earlier);
+            earlier.surrogate = planned
+                .filter(|planned| self.hold(Part::Surrogate, planned).is_none())
+                .and_then(|planned| planned.rewrite);
+        }
         let reach = self.settle(Part::Reach, rules::clock_window(context, &earlier)).unwrap_or_default();
         let (reach, for_reach) = reach.unzip();
         rewrites.rekey = widening.as_ref().and_then(|widening| widening.periods.clone()).or(for_reach.flatten());

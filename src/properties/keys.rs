@@ -141,21 +141,7 @@ fn rows(query: &Query, node: RelId, mut known: Known) -> Keyed {
         Rel::Values { is_single: false } | Rel::Opaque { .. } => doubtful(Evidence::Unreadable),
         Rel::Project { input, .. } | Rel::Limit { input, .. } => rows(query, *input, known),
         Rel::Filter { input, conditions, .. } => {
-            // A ranking within finer groups leaves a row of each, so its condition narrows nothing for this key.
-            let ranks_finer = |condition: &Term| {
-                plan.below(*input).any(|(_, node)| {
-                    matches!(&node.rel, Rel::TopK { top, .. } if top.condition == Some(*condition)
-                        && top.partition.iter().any(|term| !known.has(query, *term)))
-                })
-            };
-            let is_on_window =
-                |condition: &Term| plan.has_part(*condition, &mut |_, part| matches!(part.op, Op::Window(..)));
-            let narrowing: Vec<Term> = conditions
-                .iter()
-                .copied()
-                .filter(|condition| !is_on_window(condition) || !ranks_finer(condition))
-                .collect();
-            known.assume(query, &narrowing);
+            assume_filter(query, *input, conditions, &mut known);
             rows(query, *input, known)
         }
         Rel::Join { .. } => joined(query, node, known),
@@ -251,11 +237,29 @@ pub fn listed(names: &[Name]) -> String {
     crate::jinja::shorten(&names.iter().map(|name| &**name).collect::<Vec<_>>().join(", "))
 }
 
+/// A ranking within finer groups leaves a row of each, so its condition narrows nothing for the key.
+fn assume_filter(query: &Query, input: RelId, conditions: &[Term], known: &mut Known) {
+    let plan = query.plan;
+    let is_on_place = |condition: Term| {
+        let first = plan.scalar(condition).and_then(|test| plan.scalar(*test.args.first()?));
+        first.is_some_and(|call| matches!(call.op, Op::Window(..)))
+    };
+    let ranks_finer = |condition: Term| {
+        plan.below(input).any(|(_, node)| {
+            matches!(&node.rel, Rel::TopK { top, .. } if top.condition == Some(condition)
+                && top.partition.iter().any(|term| !known.has(query, *term)))
+        })
+    };
+    let narrowing: Vec<Term> =
+        conditions.iter().copied().filter(|condition| !is_on_place(*condition) || !ranks_finer(*condition)).collect();
+    known.assume(query, &narrowing);
+}
+
 /// Takes in the conditions that hold for all rows of a node, and the terms of its windows.
 fn assume_below(query: &Query, node: RelId, known: &mut Known) {
     match query.plan.rel(node) {
         Rel::Filter { input, conditions, .. } => {
-            known.assume(query, conditions);
+            assume_filter(query, *input, conditions, known);
             assume_below(query, *input, known);
         }
         Rel::Join { kind: JoinKind::Inner, left, right, on, .. } => {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from . import history, steps
-from .query import GROUPED, Column, Draft, Query, Traits
+from .query import GROUPED, WINDOWED, Column, Draft, Query, Traits
 
 FEEDS = {"events": 8, "orders": 3, "clicks": 5, "order_lines": 2, "quotas": 2}
 KEYWORDS = r"\b(select|from|where|and|as|group by|order by|max|with|union all|left join|qualify|over|partition by)\b"
@@ -75,7 +75,7 @@ def choose_key(query, random):
     if form == "none":
         return []
     if form == "random":
-        query.allow(GROUPED)
+        query.allow(WINDOWED)
         query.put("row_key", Column("gen_random_uuid()", "text", varies="chance"))
         return ["row_key"]
     if form == "narrower" and len(identity) > 1:

@@ -155,7 +155,8 @@ class Trial:
         growth = [self.growth(old_runs), self.growth(new_runs)]
         require(growth[0] or not growth[1], "fix: a rerun adds rows", old=growth[0], new=growth[1])
         # Otherwise the old model keeps stale groups too, and only hides that behind the rows that it misses.
-        for name in self.counts if self.outcome.report["verdict"] == "idempotent" and not self.counts_old_rows else []:
+        is_whole = self.outcome.report["verdict"] == "idempotent" and "missed-deletes" not in self.outcome.rules
+        for name in self.counts if is_whole and "period_start" in self.key else []:
             tables = (old_runs[-1].table, new_runs[-1].table, self.truth)
             had, has, wants = (sum(row[name] or 0 for row in rows if self.has_key(row)) for rows in tables)
             require(has <= wants or had > wants, "fix: a row is counted twice", old=had, new=has, full=wants)
@@ -207,7 +208,9 @@ class Trial:
                 before=last[key],
                 after=again[key],
             )
-        misses_updates = self.model.filtered_time == "created_at" or self.traits.joins_a_feed
+        misses_updates = (
+            self.model.filtered_time == "created_at" or self.traits.joins_a_feed or "least(" in self.model.text
+        )
         # A stamped model skips a late version that has the time of the loaded one.
         skips_ties = self.columns("stamp", "history") and self.model.has_ties
         if (

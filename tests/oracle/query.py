@@ -92,7 +92,7 @@ class Query:
         self.uniques = [] if table.is_log else self.identities[:]
         # No row has been multiplied or grouped.
         self.has_source_rows = True
-        self.looks_across_rows = self.has_odd_period = self.is_ranked = False
+        self.looks_across_rows = self.is_ranked = False
         # The SQL does not list the columns.
         self.is_open = takes_all_columns
         # The time that the incremental filter compares, once there is one.

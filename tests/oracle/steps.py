@@ -46,9 +46,7 @@ def period(query, random, name):
         forms.append(
             random.choice([(f"time_bucket(interval '5 days', {sql})", column.type), (f"last_day({sql})", "date")])
         )
-    sql, kind = random.choice(forms)
-    query.has_odd_period |= "interval" in sql or "last_day" in sql
-    return Column(sql, kind, time=column.time, is_never_null=column.is_never_null)
+    return Column(*random.choice(forms), time=column.time, is_never_null=column.is_never_null)
 
 
 def main_time(query, random):
@@ -132,6 +130,8 @@ def stamp(query, random):
     if random.random() < 0.85:
         query.put("loaded_at", Column(now(query), "timestamp", varies="stamp"))
     else:
+        # GROUP BY ALL might group by it.
+        query.allow(WINDOWED)
         query.put("lot", Column(random.choice(["random()", "gen_random_uuid()"]), "float", varies="stamp"))
 
 
@@ -368,7 +368,8 @@ def view(query, random):
     is_named_truly = query.has_source_rows and query.identities
     name = f"stg_{query.draft.fresh(query.draft.name)}__{query.table if is_named_truly else 'prepared'}"
     query.draft.views[name] = f"{{{{ config(materialized='view') }}}}\n\n{query.statement()}\n"
-    query.draft.traits.changes_unseen |= query.looks_across_rows or query.has_odd_period
+    traits, is_retimed = query.draft.traits, not all(query.columns[time].is_raw for time in query.times())
+    traits.changes_unseen |= query.looks_across_rows or traits.joins_a_feed or is_retimed
     query.start(f"{{{{ ref('{name}') }}}}")
     query.is_on_table, query.is_open = True, query.is_open or random.random() < 0.4
 

@@ -35,7 +35,7 @@ pub(in crate::plan) fn clock_window(context: Context, earlier: &Earlier) -> Opti
             format!("`{stamp}` would change in the table's last rows on every run, however old they are"),
         );
     }
-    if let Some(part) = nullable_parts(facts, None).first().filter(|_| periods.is_none()) {
+    if let Some(part) = nullable_parts(facts, earlier.surrogate.as_ref()).first().filter(|_| periods.is_none()) {
         needs.doubt(Cause::NullKey, &facts.never_null.incremental[*part].evidence);
     }
     let filters = on_clock().filter_map(|(place, filter)| reach(context, place, filter, &mut needs)).collect();

@@ -18,7 +18,7 @@ pub fn missed_deletes(context: Context) -> Option<Finding> {
             format!("load those rows with `{flag}`, and leave them out downstream or delete them in a `post_hook`"),
         )
         .as_severe_as(Severity::Warning),
-        Deletes::AfterRanking(at) => Finding::new(
+        Deletes::Rejected(at) => Finding::new(
             Rule::MissedDeletes,
             Anchor::Sql(*at),
             format!("if a key's new row fails `{}`, its old row stays in the table", context.quote(*at)),

@@ -142,13 +142,17 @@ impl Baseline {
         self.document.models.retain(|name, rules| {
             let Ok(file) = base.join(name).canonicalize() else { return false };
             if examined.contains(file.as_path()) || !is_unseen(&file) {
-                rules.retain(is_unchecked);
+                let has_unchecked = rules.iter().any(is_unchecked);
+                rules.retain(|code| is_unchecked(code) || has_unchecked && code == UNDECIDED);
             }
             true
         });
         for model in &report.models {
             let name = relative(&model.source.path, &self.base_of(&model.project));
-            self.document.models.entry(name).or_default().extend(model.codes().map(str::to_owned));
+            let listed = self.document.models.entry(name).or_default();
+            // A listed rule that is off in this run may be all that leaves the model undecided.
+            let can_tell = !listed.iter().any(is_unchecked);
+            listed.extend(model.codes().filter(|code| can_tell || *code != UNDECIDED).map(str::to_owned));
         }
         self.document.models.retain(|_, rules| !rules.is_empty());
         let write = || replace(&self.path, &(serde_json::to_string_pretty(&self.document)? + "\n"));

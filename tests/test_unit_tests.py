@@ -30,6 +30,8 @@ def test_the_tests_fail_before_the_fix_and_a_fresh_build_passes_after_it(make_pr
         create table raw.tickets (ticket_id text, state text, team_id int, changed_at timestamp);
         insert into raw.tickets values ('a', 'open', 1, '2025-05-01'), ('a', 'open', 2, '2025-05-02')
     """)
+    teams = {"name": "teams", "columns": [{"name": "team_id", "data_tests": ["unique"]}]}
+    project.write("models/sources.yml", {"sources": [{"name": "raw", "tables": [{"name": "tickets"}, teams]}]})
     joined = f"{SOURCE} as t left join {{{{ source('raw', 'teams') }}}} as teams on teams.team_id = t.team_id"
     models = {
         "tickets": f"select t.ticket_id, teams.team, t.changed_at from {joined} where t.state = 'open' "
@@ -53,7 +55,7 @@ def test_the_tests_fail_before_the_fix_and_a_fresh_build_passes_after_it(make_pr
     project.tool("fix")
     project.dbt("build")
     assert results(project, "unit_test") == ["pass"] * 4
-    assert results(project, "test") == ["pass"] * 6
+    assert results(project, "test") == ["pass"] * 7
 
     # The fixed model gives the same tests.
     written = project.read("models/_tickets_unit_tests.yml")

@@ -21,8 +21,6 @@ def found(checkout, *arguments):
 )
 def test_each_level_of_fail_on_adds_to_the_last(make, model, statuses):
     checkout = make({"models/events.sql": model})
-    if model == UNFIXABLE:
-        checkout.tool("fix")
     for level, status in zip(["fixable", "any", "unanalysed"], statuses, strict=True):
         checkout.tool("check", "--fail-on", level, status=status)
     checkout.tool("check", status=statuses[1])

@@ -70,11 +70,11 @@ def test_the_end_of_input_answers_nothing(checkout):
 
 def test_an_order_is_answered_with_columns(tmp_path, tool):
     config = "{{ config(materialized='incremental', unique_key='id', incremental_strategy='merge') }}\n"
-    model = config + "select id, amount, created_at from {{ source('raw', 'events') }}\n"
+    model = config + "select id, amount, paid_at from {{ source('raw', 'events') }}\n"
     checkout = Checkout(tmp_path / "repository", tool, {"models/a.sql": model})
-    assert "Which columns" in converse(checkout, "y", "1) }}", "created_at")
-    assert "'order_by': ['created_at']" in checkout.read("models/a.sql")
-    assert "order by created_at desc" in checkout.read("models/a.sql")
+    assert "Which columns" in converse(checkout, "y", "1) }}", "paid_at")
+    assert "'order_by': ['paid_at']" in checkout.read("models/a.sql")
+    assert "order by paid_at desc" in checkout.read("models/a.sql")
 
 
 def test_it_needs_a_terminal(checkout):

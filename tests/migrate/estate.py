@@ -6,6 +6,8 @@ TWO_FOLDERS = {"models/a/one.sql": FIXABLE, "models/a/two.sql": FIXABLE, "models
 MIXED = {
     **TWO_FOLDERS,
     "models/a/appends.sql": UNFIXABLE,
+    # With a type, the model that appends gets a floor.
+    "models/a/types.yml": "models: [{name: appends, columns: [{name: updated_at, data_type: timestamp}]}]\n",
     "models/a/keyed_a.sql": NULLABLE_KEY,
     "models/b/keyed_b.sql": NULLABLE_KEY,
     "models/c/tied_c.sql": THROUGH_MACRO,

@@ -81,8 +81,10 @@ fn revising_step(setting: &Setting, sorted: &Sorted) -> Option<Span> {
                     matches!(call.op, Op::Aggregate(_)) && !matches!(call.role(), Some(Role::Max | Role::Pick))
                 })
             };
+            let in_key = lineage::sources(query, setting.terms.iter().copied());
             let moves = |terms: &[Term]| lineage::sources(query, terms.iter().copied()).into_iter().any(is_total);
-            (moves(groups) || moves(&[subject]) || moves(setting.terms)).then(|| plan.span(calls[0]))
+            (moves(groups) || moves(&[subject]) || calls.iter().any(|call| in_key.contains(call)))
+                .then(|| plan.span(calls[0]))
         }
         Rel::Limit { .. } => Some(plan.node(node).span),
         _ => None,

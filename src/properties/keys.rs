@@ -227,6 +227,12 @@ fn grouped(query: &Query, input: RelId, groups: &[Term], is_distinct: bool, mut 
     let mut untouched = known.untouched(query, &others);
     // An unknown function may be made of the key alone.
     untouched.retain(|term| !matches!(volatility(query, *term), Volatility::Unknown(_)));
+    // GROUP BY ALL also lists what is computed from other terms, which tells no more rows apart.
+    let is_plain = |term: &Term| query.plan.scalar(*term).is_none();
+    if untouched.iter().any(is_plain) {
+        let by_columns = Known::of(query, groups.iter().copied().filter(is_plain));
+        untouched.retain(|term| is_plain(term) || !by_columns.has(query, *term));
+    }
     let missing = names(query, (if untouched.is_empty() { &others } else { &untouched }).iter().copied());
     let evidence = Evidence::GroupedByOthers(listed(&missing));
     let beside = names(query, groups.iter().copied().filter(|term| !others.contains(term)));

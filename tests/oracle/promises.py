@@ -144,7 +144,8 @@ class Trial:
             # A group with no key is never replaced, so each run that reads it adds a part of it.
             is_within |= key[0] is None and bool(self.counts)
             require(is_within or self.was_right(key, new[key]), "fix: runs add rows", **shown)
-            require(new[key] or not (old[key] and truth[key]), "fix: runs load less", **shown)
+            # A group that has a wrong total in the old table is no better for being there.
+            require(new[key] or not (old[key] and truth[key]) or self.counts, "fix: runs load less", **shown)
             # Where a model still sees partial groups, a right value is luck.
             if truth[key] and old[key].keys() == truth[key].keys() and "partial-aggregate" not in self.outcome.rules:
                 has_changed_back = old[key] == start[key] != new[key] and self.was_right(key, new[key])
@@ -155,8 +156,9 @@ class Trial:
         growth = [self.growth(old_runs), self.growth(new_runs)]
         require(growth[0] or not growth[1], "fix: a rerun adds rows", old=growth[0], new=growth[1])
         # Otherwise the old model keeps stale groups too, and only hides that behind the rows that it misses.
+        is_by_period = "period_start" in self.key and not set(TABLES[self.model.table].identity) <= set(self.key)
         is_whole = self.outcome.report["verdict"] == "idempotent" and "missed-deletes" not in self.outcome.rules
-        for name in self.counts if is_whole and "period_start" in self.key else []:
+        for name in self.counts if is_whole and is_by_period else []:
             tables = (old_runs[-1].table, new_runs[-1].table, self.truth)
             had, has, wants = (sum(row[name] or 0 for row in rows if self.has_key(row)) for rows in tables)
             require(has <= wants or had > wants, "fix: a row is counted twice", old=had, new=has, full=wants)

@@ -36,6 +36,8 @@ class Traits:
     reads_clock: bool = False
     keeps_history: bool = False
     joins_a_feed: bool = False
+    # The scalar functions that it has from the catalogue.
+    functions: set = field(default_factory=set)
     groups_ranked_rows: bool = False
     # A row can change or arrive far behind its time, by a step in an upstream model or an update in place.
     changes_unseen: bool = False

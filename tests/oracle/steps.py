@@ -69,6 +69,7 @@ def compute(query, random):
     query.allow(GROUPED)
     column, names = call(query, random, "scalar")
     if column:
+        query.draft.traits.functions.add(column.sql.partition("(")[0])
         # A computed column may have any name, also one that no longer fits it.
         keeps_name = random.random() < 0.25 and not query.columns[names[0]].time
         query.put(names[0] if keeps_name else query.draft.fresh("value"), column)

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
+from function_table import functions_of
+
 from .models import generate
 from .project import Project
 from .promises import Fault, InvalidModel, Trial
@@ -11,6 +13,7 @@ from .warehouse import Warehouse
 BATCH = 500
 # One model in this many is also checked in a second spelling.
 RESPELT = 4
+LISTED = functions_of("duckdb")
 
 
 @dataclass
@@ -47,6 +50,13 @@ def describe(model, *parts):
     return "\n".join([*views, *tests, f"-- {model.name}\n{model.macros}{model.text}", *parts])
 
 
+def groups_by_unknown(*models):
+    """GROUP BY ALL shows that an unlisted function gives one value for a group. Another spelling does not."""
+    return bool(models[0].traits.functions - LISTED.keys()) and any(
+        "group by all" in model.text.lower() for model in models
+    )
+
+
 def compare_spellings(tool, models, survey):
     twins = [generate(replace(model.recipe, spelling=model.recipe.spelling + 1)) for model in models]
     with Project(tool, models) as first, Project(tool, twins) as second:
@@ -54,7 +64,7 @@ def compare_spellings(tool, models, survey):
     for model, twin in zip(models, twins, strict=True):
         one, other = (conclusion(report[model.name]) for report in reports)
         survey.counts["respelt"] += 1
-        if one != other:
+        if one != other and not groups_by_unknown(model, twin):
             kind, text = "spellings differ", describe(model, f"-- is {one}, but\n", describe(twin, f"-- is {other}"))
             survey.faults[kind].append(Case(model.recipe, kind, text))
 

@@ -78,6 +78,9 @@ pub(super) fn batches(subject: &Subject, query: &Query, upstream: &Upstream, rea
             Some(crossing) if crossing.kind == CrossingKind::Replacement => {
                 Some(Batches::Unknown(Fact::unknown(Evidence::ReplacesWithPart).at(crossing.span)))
             }
+            Some(crossing) if crossing.kind == CrossingKind::Outer => {
+                Some(Batches::Unknown(Fact::unknown(Evidence::FilteredOuterSide).at(crossing.span)))
+            }
             Some(crossing) => Some(Batches::Unknown(
                 Fact::unknown(Evidence::MayBePartial(plan.quote(crossing.span))).at(crossing.span),
             )),

@@ -380,6 +380,10 @@ impl<'a> Analysis<'a> {
             skips_loaded: conditions.iter().any(|sorted| sorted.not_loaded.is_some()),
             guards_null_keys: conditions.iter().any(|sorted| sorted.guards_nulls),
             own_use: vouched(own_use),
+            cleanup: side_effect
+                .as_ref()
+                .filter(|fact| matches!(fact.evidence, Evidence::Writes(_)))
+                .and_then(|_| hooks::cleanup(subject)),
             side_effect: vouched(side_effect),
             modes_differ: vouched(modes_differ),
             window: self.window(&setting, &filters),
@@ -390,7 +394,8 @@ impl<'a> Analysis<'a> {
             batches: (self.strategy == Strategy::Microbatch)
                 .then(|| batches::batches(subject, query, upstream, &readings.incremental))
                 .flatten(),
-            unstable_choice: choice::choices(query).find(|choice| !matches!(choice, Choice::Value(_))),
+            unstable_choice: choice::choices(query)
+                .find(|choice| matches!(choice, Choice::Ranking(_) | Choice::Limit(_))),
             updates: changes::updates(query, conditions).filter(|_| !key.is_empty() || replaces_groups),
             deletes: (!key.is_empty())
                 .then(|| changes::deletes(query, &keys.terms, conditions, is_restricted, replaces_groups))

@@ -382,9 +382,17 @@ pub(super) fn second_filter(setting: &Setting, sorted: &Sorted) -> Option<Fact> 
     let is_guarded = |kind| {
         looked_for.is_some() && matches!(kind, CrossingKind::KeepLatest | CrossingKind::Dedup | CrossingKind::Ranking)
     };
-    let cuts = slice.obstacle.is_some()
-        || slice.crossings.iter().any(|crossing| !crossing.unit.is_some_and(is_whole) && !is_guarded(crossing.kind));
-    cuts.then(|| Fact::contradicted(Evidence::SecondFilter(query.plan.quote(span))).at(span))
+    let cut: Vec<_> = slice
+        .crossings
+        .iter()
+        .filter(|crossing| !crossing.unit.is_some_and(is_whole) && !is_guarded(crossing.kind))
+        .collect();
+    let has_no_period = is_bound && slice.obstacle.is_none() && cut.iter().all(|crossing| crossing.unit.is_none());
+    let fact = match groups::arriving_together(query, &cut).filter(|_| has_no_period) {
+        Some(name) => Fact::assumed(Evidence::ArriveTogether(name)),
+        None => Fact::contradicted(Evidence::SecondFilter(query.plan.quote(span))),
+    };
+    (slice.obstacle.is_some() || !cut.is_empty()).then(|| fact.at(span))
 }
 
 /// An upper bound on a filter's own subject leaves out only rows that a later run loads.

@@ -85,18 +85,27 @@ pub(super) fn groups(setting: &Setting, copies: &[&Sorted], comparisons: &[Compa
     let entity = (unit.is_none() && has_maximum && guessed().is_none())
         .then(|| entity(setting, copies, &all.iter().collect::<Vec<_>>()))
         .flatten();
-    let broken = crossings.iter().find(|crossing| crossing.unit.is_none()).or(crossings.last());
+    let outer = crossings.iter().find(|crossing| crossing.kind == CrossingKind::Outer);
+    let entity = entity.filter(|_| outer.is_none());
+    let broken = outer.or(crossings.iter().find(|crossing| crossing.unit.is_none())).or(crossings.last());
     let fact = match (unit, &entity, broken) {
         (Some(Unit::Instant), ..) | (None, None, None) => Fact::proved(Evidence::RowByRow),
         (Some(unit), ..) => Fact::proved(Evidence::Alignable(unit.name())),
         (.., Some(broken)) if let Some((_, evidence)) = guess(broken).filter(|_| guessed().is_some()) => {
             Fact::assumed(evidence).at(broken.span)
         }
+        (.., Some(broken))
+            if partial.is_none()
+                && let Some(name) = arriving_together(query, &crossings) =>
+        {
+            Fact::assumed(Evidence::ArriveTogether(name)).at(broken.span)
+        }
         (_, Some(entity), _) if partial.is_some() => Fact::proved(Evidence::WholeEntities(entity.text.clone())),
         (.., Some(broken)) => {
             let evidence = match broken.kind {
                 CrossingKind::Dedup => Evidence::SeesOldVersion,
                 CrossingKind::Replacement => Evidence::ReplacesWithPart,
+                CrossingKind::Outer => Evidence::FilteredOuterSide,
                 _ if partial.is_some() => Evidence::PartialRows(query.plan.quote(broken.span)),
                 _ => Evidence::MayBePartial(query.plan.quote(broken.span)),
             };
@@ -108,7 +117,11 @@ pub(super) fn groups(setting: &Setting, copies: &[&Sorted], comparisons: &[Compa
     let combines = |crossing: &&Crossing| {
         matches!(
             crossing.kind,
-            CrossingKind::Aggregate | CrossingKind::Window | CrossingKind::Ranking | CrossingKind::Partner
+            CrossingKind::Aggregate
+                | CrossingKind::Window
+                | CrossingKind::Ranking
+                | CrossingKind::Partner
+                | CrossingKind::Outer
         )
     };
     Groups {
@@ -167,6 +180,15 @@ fn names_of(query: &Query, term: Term) -> Vec<Name> {
     outputs.chain(lineage::leaves(query, term).into_iter().filter_map(|leaf| lineage::name(query, leaf.term))).collect()
 }
 
+/// If each step that the bound cuts through has a term that is named like a transaction or a batch, the first such name.
+pub(super) fn arriving_together(query: &Query, crossings: &[&Crossing]) -> Option<Name> {
+    let named = |crossing: &&Crossing| {
+        crossing.terms.iter().flat_map(|term| names_of(query, *term)).find(names::is_written_at_once)
+    };
+    let cut: Option<Vec<Name>> = crossings.iter().filter(|crossing| crossing.unit.is_none()).map(named).collect();
+    cut?.first().copied()
+}
+
 /// A term that is named like a period of the subject, as `block_date` is of `block_time`, in the same table.
 fn named_period(query: &Query, crossing: &Crossing, subject: Term) -> Option<(Unit, Evidence)> {
     let [time] = lineage::origins(query, subject)[..] else { return None };
@@ -183,7 +205,7 @@ fn named_period(query: &Query, crossing: &Crossing, subject: Term) -> Option<(Un
         .flat_map(|term| lineage::leaves(query, *term))
         .filter_map(of_term)
         .min_by_key(|(unit, _)| *unit)
-        .filter(|_| crossing.unit.is_none())
+        .filter(|_| crossing.unit.is_none() && crossing.kind != CrossingKind::Outer)
 }
 
 /// Whether a step plainly sees partial groups with the filter as it is.
@@ -194,7 +216,14 @@ fn is_partial(setting: &Setting, crossing: &Crossing, comparisons: &[Comparison]
     let all_names = || terms().flat_map(|term| names_of(query, *term));
     match (crossing.unit.or(guessed), crossing.kind) {
         _ if !crossing.is_direct => false,
-        (_, CrossingKind::KeepLatest | CrossingKind::Ranking | CrossingKind::Dedup | CrossingKind::Partner) => false,
+        (
+            _,
+            CrossingKind::KeepLatest
+            | CrossingKind::Ranking
+            | CrossingKind::Dedup
+            | CrossingKind::Partner
+            | CrossingKind::Outer,
+        ) => false,
         (Some(unit), _) => {
             let is_whole = |test: &Comparison| {
                 test.is_aligned(unit)

@@ -12,7 +12,7 @@ use crate::sql::{self, Name, Token, TokenKind};
 use serde_json::Value as Json;
 
 /// A statement that starts with one of these changes no row.
-const STARTS: [&str; 37] = [
+const STARTS: &[&str] = &[
     "grant",
     "revoke",
     "comment",
@@ -47,6 +47,8 @@ const STARTS: [&str; 37] = [
     "create function",
     "create macro",
     "create tag",
+    "create masking policy",
+    "create row access policy",
     "drop index",
     "lock",
     "pragma",
@@ -81,6 +83,14 @@ const ALTERATIONS: [&str; 23] = [
 
 const WRITES: [&str; 8] = ["delete", "update", "insert", "merge", "truncate", "copy", "create", "drop"];
 
+/// The rows that a hook takes out of the model's own table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deleted {
+    All,
+    /// Those with a flag of deletion.
+    Flagged,
+}
+
 enum Effect {
     Harmless,
     /// `only_adds` is an INSERT or a CREATE.
@@ -90,6 +100,8 @@ enum Effect {
     },
     /// The backfill of a surrogate key, which fills this column where it is NULL.
     Fills(Name),
+    /// A DELETE or a TRUNCATE of the model's own table.
+    Deletes(Deleted),
     Unknown(Evidence),
 }
 
@@ -168,6 +180,10 @@ fn effect(text: &str, statement: &[Token], own_name: Name, warehouse: &Warehouse
                 })
                 .then_some(Effect::Harmless)
         }
+        // Jinja often writes the kind of the relation.
+        "alter" if words.windows(3).any(|words| starts(words, &"set masking policy")) && has("column") => {
+            Some(Effect::Harmless)
+        }
         "alter" if matches!(&**words.get(1)?, "table" | "view") => {
             let rest = &words[2 + table_at(&words[2..]).1..];
             let is_on_column = matches!(&**rest.first()?, "alter" | "modify")
@@ -183,7 +199,15 @@ fn effect(text: &str, statement: &[Token], own_name: Name, warehouse: &Warehouse
                 .take_while(|word| matches!(&***word, "from" | "into" | "table" | "view" | "overwrite"))
                 .count()..];
             let (table, length) = table_at(rest);
+            let deletes_own = matches!(verb, "delete" | "truncate") && table == Relation::This;
+            let is_true = |word: &Name| matches!(&**word, "=" | "is" | "true" | "1");
             Some(match &rest[length..] {
+                [] if deletes_own => Effect::Deletes(Deleted::All),
+                [_where, flag, test @ ..]
+                    if deletes_own && super::names::is_deletion_flag(flag) && test.iter().all(is_true) =>
+                {
+                    Effect::Deletes(Deleted::Flagged)
+                }
                 [set, column, .., tested, is, null]
                     if verb == "update"
                         && [set, is, null].map(|word| &**word) == ["set", "is", "null"]
@@ -210,7 +234,7 @@ pub(super) fn side_effect(
     let judge = |(statement, effect): (String, Effect)| match effect {
         Effect::Harmless => None,
         Effect::Fills(column) if key.iter().any(|part| part.column() == Some(&column)) => None,
-        Effect::Fills(_) => Some(Fact::contradicted(Evidence::Writes(statement))),
+        Effect::Fills(_) | Effect::Deletes(_) => Some(Fact::contradicted(Evidence::Writes(statement))),
         Effect::Unknown(evidence) => Some(Fact::unknown(evidence)),
         Effect::Writes { table, only_adds } => {
             let is_it = |read: &Relation| *read == table || read.table_name() == table.table_name();
@@ -236,6 +260,27 @@ pub(super) fn side_effect(
         .chain(others.filter_map(of_text))
         .reduce(Fact::and)
         .or_else(|| written_by_other(subject, own_name, upstream))
+}
+
+/// What the hooks delete, if that is all they do: every row before a run, or the flagged ones after it.
+pub(super) fn cleanup(subject: &Subject) -> Option<Deleted> {
+    let own_name = Name::new(&subject.config.table_name(subject.model));
+    let deleted = |key: &str| {
+        let each = crate::model::hooks_of(subject.model, subject.config, &[key]).into_iter().map(|hook| match hook {
+            Hook::Sql(text) => {
+                effects(&text, own_name, subject.model.warehouse).into_iter().map(|(_, effect)| effect).collect()
+            }
+            Hook::Failed(cause) => vec![Effect::Unknown(Evidence::FailedHook(cause))],
+        });
+        let kinds = each.flatten().map(|effect| if let Effect::Deletes(rows) = effect { Some(rows) } else { None });
+        kinds.collect::<Option<Vec<_>>>()
+    };
+    let is_only = |found: &[Deleted], rows| !found.is_empty() && found.iter().all(|own| *own == rows);
+    match (&deleted("pre_hook")?[..], &deleted("post_hook")?[..]) {
+        (before, []) if is_only(before, Deleted::All) => Some(Deleted::All),
+        ([], after) if is_only(after, Deleted::Flagged) => Some(Deleted::Flagged),
+        _ => None,
+    }
 }
 
 /// A hook of another model, or of the project, that writes to this model's table.

@@ -46,6 +46,7 @@ pub use downstream::Breakage;
 pub use filters::{Feed, Filter};
 pub use grain::Repeats;
 pub use groups::{Entity, Groups, Ties};
+pub use hooks::Deleted;
 pub use inputs::{InputColumn, is_arrival_time};
 pub use key::KeyPart;
 pub use names::{suggests_date, suggests_time};
@@ -162,6 +163,8 @@ pub struct Facts {
     pub guards_null_keys: bool,
     pub own_use: Option<Fact>,
     pub side_effect: Option<Fact>,
+    /// That effect is only to delete these rows.
+    pub cleanup: Option<Deleted>,
     pub modes_differ: Option<Fact>,
     /// The window holds whole groups, or can be made to.
     pub window: Fact,

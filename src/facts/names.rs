@@ -3,6 +3,7 @@
 //! A name may always hold a fix back. It can enable one only for the grain, the type of a watermark and the order of
 //! versions, and the fact is then assumed.
 
+use crate::properties::Evidence;
 use crate::properties::keys::{Keyed, Rows};
 use crate::relational::Unit;
 use crate::sql::Name;
@@ -212,6 +213,11 @@ fn is_made_of(column: &Name, wanted: &[&str]) -> bool {
     words.peek().is_some() && words.all(|word| wanted.contains(&word))
 }
 
+/// A block, a batch or a transaction of a ledger: all of its rows have one time, and arrive at once.
+pub fn is_written_at_once(column: &Name) -> bool {
+    is_batch(column) || has_any(column, &["tx", "txn", "transaction"]) && has_any(column, &["hash", "tx"])
+}
+
 /// Rows that share it are written together, so a filter on time does not part them.
 pub fn is_transaction(column: &Name) -> bool {
     column.words().any(|word| {
@@ -355,10 +361,16 @@ pub fn without_dependents(keyed: Keyed) -> Keyed {
         };
         keyed.beside.iter().any(shares_word)
             || has_any(missing, &["name", "symbol", "label", "description", "title", "decimals"])
-            || is_period(missing) && keyed.beside.iter().any(|known| is_period(known) || is_transaction(known))
+            || is_period(missing)
+                && keyed.beside.iter().any(|known| is_period(known) || is_transaction(known) || is_batch(known))
     };
     // Where most terms are not in the key, they are there only to be selected.
-    let is_description = keyed.missing.iter().all(describes)
+    // Which columns an id settles is for an upstream model's own tests to show.
+    let is_beside_an_id = matches!(keyed.evidence, Evidence::Upstream(..))
+        && keyed.beside.iter().any(is_entity)
+        && !keyed.missing.iter().any(is_period);
+    let is_description = is_beside_an_id
+        || keyed.missing.iter().all(describes)
         || keyed.missing.len() > keyed.beside.len().max(2)
         || keyed.beside.iter().any(is_transaction);
     match keyed.rows {

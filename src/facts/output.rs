@@ -144,9 +144,12 @@ pub(super) fn reread(subject: &Subject, query: &Query, output: &Output, strategy
         })
     };
     let by_chance = || {
-        let span = choice::choices(query)
-            .find_map(|choice| if let Choice::Value(span) = choice { Some(span) } else { None })?;
-        Some(Fact::unknown(Evidence::Unordered(plan.quote(span))).at(span))
+        let fact = |choice| match choice {
+            Choice::Value(span) => Some(Fact::unknown(Evidence::Unordered(plan.quote(span))).at(span)),
+            Choice::Any(span) => Some(Fact::assumed(Evidence::SharedValue(plan.quote(span))).at(span)),
+            Choice::Ranking(_) | Choice::Limit(_) => None,
+        };
+        choice::choices(query).filter_map(fact).reduce(Fact::and)
     };
     let known = || Fact::proved(stamps.first().map_or(Evidence::SourceAlone, |stamp| Evidence::Stamped(*stamp)));
     (

@@ -19,7 +19,12 @@ impl Hook {
 
 /// What the hooks print, and what they send to the warehouse themselves, in any incremental run.
 pub fn hooks(model: Model, config: &Config) -> Vec<Hook> {
-    let written = ["pre_hook", "post_hook"].into_iter().flat_map(|key| yaml::list(config.get(key)));
+    hooks_of(model, config, &["pre_hook", "post_hook"])
+}
+
+/// Those under some keys of the config.
+pub fn hooks_of(model: Model, config: &Config, keys: &[&str]) -> Vec<Hook> {
+    let written = keys.iter().flat_map(|key| yaml::list(config.get(key)));
     let mut hooks = Vec::new();
     for hook in written {
         // `before_begin` and the like give JSON.

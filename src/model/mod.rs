@@ -10,7 +10,7 @@ mod select;
 pub use crate::jinja::readable;
 pub use config::{Config, Strategy};
 pub use graph::{Node, nodes};
-pub use hooks::{Hook, hooks};
+pub use hooks::{Hook, hooks, hooks_of};
 pub use relation::{Placeholder, Relation};
 pub use select::{Candidates, Copied, Selector};
 

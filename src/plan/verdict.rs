@@ -1,7 +1,7 @@
 //! The obligations of an idempotent model. One that fails is a finding; this gives the first that stays open.
 
 use super::{Anchor, Context, Rule};
-use crate::facts::{Batches, Evidence, Fact, Facts};
+use crate::facts::{Batches, Deleted, Evidence, Fact, Facts};
 use crate::model::Strategy;
 
 /// A step that could not be followed.
@@ -48,7 +48,7 @@ const OBLIGATIONS: [(fn(&Facts) -> Option<Fact>, &str); 11] = [
         "if the merge sees the copy of every row that a run reads, set `rereads_replace: true`",
     ),
     (
-        |facts| facts.side_effect.clone(),
+        |facts| facts.side_effect.clone().filter(|_| !reloads(facts) && !drops_deleted(facts)),
         "run `dbt deps` if a macro is missing; if the statement does no harm, set `window_holds_groups: true`",
     ),
     // The output has one row a key.
@@ -60,10 +60,20 @@ const OBLIGATIONS: [(fn(&Facts) -> Option<Fact>, &str); 11] = [
     ),
 ];
 
+/// A hook empties the table, and each run fills it whole.
+fn reloads(facts: &Facts) -> bool {
+    facts.cleanup == Some(Deleted::All) && !facts.is_restricted
+}
+
+/// The deleted version of a row replaces its copy, and a hook then takes it out.
+fn drops_deleted(facts: &Facts) -> bool {
+    facts.cleanup == Some(Deleted::Flagged) && facts.matches_on_key() && facts.is_unique()
+}
+
 fn replaces_its_copy(facts: &Facts) -> Option<Fact> {
     let overwrites_all = facts.strategy == Strategy::InsertOverwrite && !facts.is_restricted;
     let adds_only_new = facts.strategy == Strategy::Append && facts.has_watermark() && !facts.rereads();
-    (!overwrites_all && !adds_only_new).then(|| facts.replaces.clone())
+    (!overwrites_all && !adds_only_new && !reloads(facts)).then(|| facts.replaces.clone())
 }
 
 fn one_row_a_key(facts: &Facts) -> Option<Fact> {

@@ -108,7 +108,7 @@ pub(super) fn needs_of_rereading(context: Context, earlier: &Earlier) -> (Needs,
     needs.holds(Cause::ModesDiffer, &facts.modes_differ);
     needs.proved(Cause::CutsGroups, [&facts.window]);
     needs.holds(Cause::History, &facts.history);
-    needs.holds(Cause::Unpredictable, [&facts.reread]);
+    needs.proved(Cause::Unpredictable, [&facts.reread]);
     let is_stamped =
         |column: &&Name| facts.output.incremental.column(column).is_some_and(|column| column.volatility.changes());
     if let Some(column) =

@@ -244,6 +244,11 @@ pub enum Evidence {
     WholeEntities(String),
     #[error("`{0}` is named like a period of `{1}`")]
     NamedAsPeriod(Name, Name),
+    #[error("only its name says that the rows of one `{0}` arrive together")]
+    ArriveTogether(Name),
+    #[error("`{0}` is the same on each run only if all rows of its group agree")]
+    SharedValue(String),
+
     #[error("`{0}` would see only a part of its rows")]
     PartialRows(String),
     #[error("`{0}` looks across rows, and nothing shows that the filter lets all of a group's through")]

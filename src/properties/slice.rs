@@ -50,6 +50,8 @@ pub enum CrossingKind {
     Replacement,
     /// An outer join to another filter's rows.
     Partner,
+    /// Any other outer join that the cut rows are the optional side of.
+    Outer,
 }
 
 #[derive(Clone, Debug)]
@@ -215,7 +217,10 @@ impl Walk<'_> {
         };
         match self.equalities(on).iter().find_map(is_partner).filter(|_| self.cut.is_lower_bound) {
             Some(period) => self.cross(CrossingKind::Partner, span, vec![period], None),
-            None => self.stop(Fact::unknown(Evidence::FilteredOuterSide).at(span)),
+            None => {
+                let joined = self.equalities(on).into_iter().map(|(ours, _)| ours).collect();
+                self.push(CrossingKind::Outer, span, joined, None);
+            }
         }
     }
 

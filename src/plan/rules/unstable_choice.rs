@@ -6,7 +6,7 @@ use crate::properties::choice::Choice;
 pub fn unstable_choice(context: Context) -> Option<Finding> {
     let (at, what) = match context.facts.unstable_choice? {
         Choice::Ranking(at) => (at, "row of each group"),
-        Choice::Limit(at) | Choice::Value(at) => (at, "set of rows"),
+        Choice::Limit(at) | Choice::Value(at) | Choice::Any(at) => (at, "set of rows"),
     };
     let message =
         format!("`{}` has no order that tells the rows apart, so a rerun can keep another {what}", context.quote(at));

@@ -16,6 +16,7 @@
 #   casts_give_null    a cast of a bad value gives NULL, and no error
 #   merge_refuses_two  MERGE fails if two new rows match one of the table's
 #   has_delete_insert  every release of the adapter has the delete+insert strategy
+#   always_overwrites  `insert_overwrite` replaces just the partitions that it is given, on any table that can be merged
 #   names_keep_case    a name without quotes must have the column's case
 #   unit_comes_last    `date_trunc` takes the unit after the value
 #   concat_skips_nulls  `concat` never gives NULL
@@ -93,6 +94,7 @@ warehouses:
     name: bigquery
     aliases_come_first: true
     prunes_on_constants: true
+    always_overwrites: true
     has_delete_insert: false
     dialect: bigquery
     unit_comes_last: true

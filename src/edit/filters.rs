@@ -8,7 +8,7 @@ use super::locate::{Located, SourceMap};
 use super::style::indentation;
 use super::writer::{Writer, keep, keep_all, note};
 use super::{Edit, ONE_TEXT, Splices, inline, ties, unplaced};
-use crate::facts::{Comparison, Entity, Feed, Filter, Place};
+use crate::facts::{Entity, Feed, Filter, Place};
 use crate::plan::{EmptyGuard, Hold, Widen};
 use crate::project::Lookback;
 use crate::source::line_start;
@@ -47,7 +47,9 @@ pub fn widen(map: &SourceMap, widen: &Widen) -> Result<Splices, Hold> {
         };
         // A ranking now sees the same rows on every run, so it must choose the same one of two that tie.
         let rankings = filter.groups.ties.iter().filter(|_| window.flatten().is_some());
-        own.extend(rankings.filter_map(|ranking| ties::break_ties(map, ranking)));
+        for ranking in rankings {
+            own.extend(ties::break_ties(map, filter, ranking)?);
+        }
         // A loop or a macro can write several filters from one text, which then must do for all.
         let is_rival = |new: &(_, Edit)| {
             !all.contains(new) && all.iter().any(|(file, edit)| *file == new.0 && edit.range == new.1.range)
@@ -182,14 +184,6 @@ impl FilterEditor<'_> {
         let mut widened = filter.comparisons.iter().map(widening).collect::<Result<Vec<_>, _>>()?.concat();
         widened.extend(self.own_feed()?);
         kept.extend(self.own_feed()?);
-        // Rows at the maximum are now read by the window, and those without a key must not be read again.
-        let is_plain = |test: &&Comparison| {
-            !test.is_strict && !test.rereads_a_period() && !test.bound.looks_back() && !filter.groups.combines_rows
-        };
-        for test in filter.maxima().filter(is_plain).filter(|_| window.is_some()) {
-            let operator = bounds.locate(test.operator)?;
-            kept.push((operator.file, Edit::replace(operator.range, map.source_of(operator).trim_end_matches('='))));
-        }
 
         // After a WHERE on its line, the whole condition is laid out anew.
         let text = map.text_of(located.file);

@@ -79,13 +79,13 @@ impl Tables<'_> {
             map.writer.spell(Spelling::Same, &[("left", left?), ("right", right?)])
         };
         Some(match skip {
-            Skip::Version(time) => {
-                match map.job.context.facts.order.columns.iter().find(|(_, written)| written != time) {
-                    Some((_, next)) => vec![compare("missing-lookback/not_older", time, next)],
-                    None => vec![format!("{loaded}.{time} >= {table}.{time}")],
-                }
+            Skip::Version(time, Some(next)) => vec![compare("missing-lookback/not_older", time, next)],
+            Skip::Version(time, None) => vec![format!("{loaded}.{time} >= {table}.{time}")],
+            // The new dedup takes a NULL for the oldest version. The author's own ranking may take it for the newest.
+            Skip::Superseded(time) if map.job.rewrites.dedup.is_some() => {
+                vec![compare("missing-lookback/superseded", time, "")]
             }
-            Skip::Superseded(time) => vec![compare("missing-lookback/superseded", time, "")],
+            Skip::Superseded(time) => vec![format!("{loaded}.{time} > {table}.{time}")],
             Skip::Content(columns) => columns.iter().map(is_same).collect::<Option<_>>()?,
         })
     }
@@ -105,7 +105,7 @@ impl Tables<'_> {
         let floor = keep(&authors_floor(self.map, max).or_else(|| writer.spell(Spelling::Floor, &[]))?);
         let values = [
             ("subject", keep(&format!("{}.{column}", self.table))),
-            ("operator", if test.rereads_a_period() { ">=" } else { ">" }.into()),
+            ("operator", if test.is_strict { ">" } else { ">=" }.into()),
             ("bound", keep(&writer.template("empty-target/floor", &[("value", keep(&maximum)), ("floor", floor)]))),
             ("alias", keep_some(alias)),
         ];

@@ -5,7 +5,7 @@ use super::shape::Shape;
 use super::sources::Scope;
 use super::writer::keep;
 use super::{Edit, Job};
-use crate::facts::{Basis, Column, Place, Ties, Volatility};
+use crate::facts::{Basis, Column, Filter, Place, Ties, Volatility};
 use crate::jinja::FileId;
 use crate::plan::{Cause, Hold};
 use crate::project::Spelling;
@@ -67,25 +67,63 @@ pub fn distinct(mut texts: Vec<String>) -> Vec<String> {
     texts
 }
 
-/// Adds a last term to the order of a ranking that the model has, if one can be written.
-pub fn break_ties(map: &SourceMap, ties: &Ties) -> Option<(FileId, Edit)> {
+/// Adds to the order of a ranking that the model has: the filtered time where it must, and the other columns if they
+/// can be written.
+pub fn break_ties(map: &SourceMap, filter: &Filter, ties: &Ties) -> Result<Option<(FileId, Edit)>, Hold> {
     let (reading, writer) = (&map.job.readings.incremental, &map.writer);
-    let order = map.locate_place(Place { query: None, span: ties.order, binds_tightly: false })?;
-    if order.file != FileId::OUTERMOST || map.job.context.subject.settings.skips_tie_breaks {
-        return None;
-    }
-    let (columns, row) = of_ranking(map.job, ties);
+    let order = map.locate_place(Place { query: None, span: ties.order, binds_tightly: false });
+    let order = order.filter(|order| order.file == FileId::OUTERMOST);
+    let (mut columns, row) = of_ranking(map.job, ties);
     let text = |span| Some(writer.column(&map.steady_text(reading, span).filter(|_| reading.is_literal(span))?));
+    let mut terms = Vec::new();
+    if ties.needs_subject {
+        let subject = subject_in_ranking(map.job, filter, ties, columns.as_deref()).filter(|_| order.is_some());
+        let latest =
+            subject.and_then(text).and_then(|subject| writer.spell(Spelling::Latest, &[("value", keep(&subject))]));
+        if latest.is_none() && !map.job.allow_unsafe {
+            let ranking = map.job.context.quote(ties.ranking);
+            return Err(Hold::doubt(
+                Cause::NoTieBreak,
+                format!("`{ranking}` does not order by the filtered time, so an older version could win a tie"),
+            ));
+        }
+        terms.extend(latest);
+        let written = |span: Span| span.of(reading.sql()).to_lowercase();
+        columns.iter_mut().for_each(|columns| {
+            columns.retain(|span| subject.is_none_or(|subject| written(subject) != written(*span)))
+        });
+    }
     let columns = columns.and_then(|spans| spans.into_iter().map(text).collect()).map(distinct);
-    let term = match columns
+    let others = match columns
         .filter(|columns| columns.len() <= MOST_ADDED && !writer.any(|warehouse| warehouse.ties_in_select))
     {
+        _ if map.job.context.subject.settings.skips_tie_breaks => None,
         Some(columns) if columns.is_empty() => None,
         Some(columns) => writer.ties(&columns, ""),
         None if writer.any(|warehouse| warehouse.row_in_select) => None,
-        None => writer.spell(Spelling::Row, &[("table", keep(&map.steady_text(reading, row?)?))]),
+        None => row.and_then(|row| writer.spell(Spelling::Row, &[("table", keep(&map.steady_text(reading, row)?))])),
     };
-    Some((order.file, Edit::insert(order.range.end, format!(", {}", writer.ascending(&term?)))))
+    terms.extend(others.map(|term| writer.ascending(&term)));
+    Ok(order
+        .filter(|_| !terms.is_empty())
+        .map(|order| (order.file, Edit::insert(order.range.end, format!(", {}", terms.join(", "))))))
+}
+
+/// The filtered time as the ranking's SELECT can name it: as the filter does in the same SELECT, or as one of its `columns`.
+fn subject_in_ranking(job: Job, filter: &Filter, ties: &Ties, columns: Option<&[Span]>) -> Option<Span> {
+    let (reading, [test]) = (&job.readings.incremental, &filter.comparisons[..]) else { return None };
+    let select = Shape::of(reading).select_at(ties.order)?;
+    let name =
+        |span: Span| reading.statement.tokens_in(span).last().map(|token| Name::new(token.span.of(reading.sql())));
+    let is_same_select = Shape::of(reading).select_at(test.subject).is_some_and(|own| own.span == select.span);
+    let stored = test.in_output.as_ref().map(|(name, _)| *name);
+    match is_same_select && select.group_by.is_none() {
+        true => Some(test.subject),
+        false => columns?
+            .iter()
+            .copied()
+            .find(|span| stored.is_some() && name(*span) == stored && name(test.subject) == stored),
+    }
 }
 
 /// What can break the ties of a ranking that the model has: columns, and the name of its whole row.

@@ -233,7 +233,7 @@ fn not_loaded(query: &Query, term: Term) -> Option<(RelId, NotLoaded)> {
             _ => None,
         };
         let terms: Vec<Term> = conditions.iter().filter_map(of_row).collect();
-        (!terms.is_empty()).then(|| NotLoaded {
+        (!terms.is_empty()).then_some(NotLoaded {
             compares_more: terms.len() < conditions.len(),
             terms,
             rejects_nulls: false,

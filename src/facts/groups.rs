@@ -3,7 +3,7 @@
 use super::conditions::Sorted;
 use super::filters::Setting;
 use super::{Comparison, names, spelling, watermark};
-use crate::properties::slice::{Crossing, CrossingKind, Slice};
+use crate::properties::slice::{Crossing, CrossingKind, Slice, has_distinct_tags};
 use crate::properties::{Evidence, Fact, Query, keys, lineage, nullability};
 use crate::relational::{Clause, Op, Term, Unit};
 use crate::sql::{Name, Span};
@@ -27,6 +27,8 @@ pub struct Groups {
     pub ranks_periods: bool,
     /// Its rows only pick the entities that are read.
     pub picks_entities: bool,
+    /// A ranking chooses between the rows of several branches of a UNION.
+    pub ranks_feeds: bool,
     /// The model's own rankings that leave ties to chance.
     pub ties: Vec<Ties>,
 }
@@ -44,7 +46,10 @@ pub struct Entity {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ties {
     pub ranking: Span,
+    /// The last term of its ORDER BY.
     pub order: Span,
+    /// Versions that arrived in different runs would now tie, unless the filtered time comes next.
+    pub needs_subject: bool,
 }
 
 pub(super) fn groups(setting: &Setting, copies: &[&Sorted], comparisons: &[Comparison], slice: &Slice) -> Groups {
@@ -141,9 +146,22 @@ pub(super) fn groups(setting: &Setting, copies: &[&Sorted], comparisons: &[Compa
                 && !setting.terms.iter().copied().all(keys::settled_by(query, &crossing.terms))
         }),
         picks_entities: slice.picks_entities,
+        ranks_feeds: all.iter().any(|crossing| {
+            crossing.order.is_some()
+                && !crossing.has_one_branch
+                && !crossing.terms.iter().any(|term| has_distinct_tags(query, *term))
+        }),
         ties: all
             .iter()
-            .filter_map(|crossing| Some(Ties { ranking: crossing.span, order: crossing.sole_order? }))
+            .filter_map(|crossing| {
+                let order = crossing.order?;
+                let needs_subject = crossing.unit.is_none() && !order.has_subject;
+                (order.has_one_term || needs_subject).then_some(Ties {
+                    ranking: crossing.span,
+                    order: order.last,
+                    needs_subject,
+                })
+            })
             .collect(),
     }
 }
@@ -157,15 +175,11 @@ fn superseded_by(setting: &Setting, crossings: &[Crossing]) -> Option<(Name, Str
         && first.terms.iter().copied().all(keys::settled_by(query, setting.terms));
     let is_last = crossings[1..].iter().all(|later| later.kind == CrossingKind::KeepLatest);
     let column = watermark::carrier(query, None, first.latest_by.filter(|_| is_of_key && is_last)?)?;
-    // Versions can share an amount, a period or a time of creation, which then cannot say that the loaded one wins.
+    // Versions can share a period, and any value but a time of change may go down when a row is changed.
     let is_exact = |origin: &lineage::Origin| origin.unit == Unit::Instant && query.plan.scalar(origin.term).is_none();
-    let is_version = (names::suggests_time(&column) || names::is_version_counter(&column))
-        && !names::is_creation_time(&column)
-        && lineage::origins(query, first.latest_by?).iter().all(is_exact);
-    if first.kind == CrossingKind::Ranking && !is_version {
-        return None;
-    }
-    Some((column, spelling::name(query, &setting.reading.statement, column)))
+    let only_grows = |name: Name| names::is_change_word(&name) && names::suggests_time(&name) || names::is_version_counter(&name) || names::is_load_time(&name) || names::is_update_time(&name, &[]);
+    let is_version = lineage::origins(query, first.latest_by?).iter().all(is_exact) && names_of(query, first.latest_by?).into_iter().any(only_grows);
+    (first.kind != CrossingKind::Ranking || is_version).then(|| (column, spelling::name(query, &setting.reading.statement, column)))
 }
 
 /// The names that a term has, from the output down to its input.

@@ -262,6 +262,22 @@ pub(super) fn side_effect(
         .or_else(|| written_by_other(subject, own_name, upstream))
 }
 
+/// The statements by which a model's hooks delete some of its rows, other than flagged ones.
+pub(super) fn own_deletions(model: Model, config: &crate::model::Config) -> Vec<String> {
+    let own_name = Name::new(&config.table_name(model));
+    let texts =
+        hooks(model, config).into_iter().filter_map(|hook| if let Hook::Sql(text) = hook { Some(text) } else { None });
+    let deletes = |(statement, effect): &(String, Effect)| {
+        matches!(effect, Effect::Writes { table: Relation::This, .. })
+            && statement.to_ascii_lowercase().starts_with("delete")
+    };
+    texts
+        .flat_map(|text| effects(&text, own_name, model.warehouse))
+        .filter(deletes)
+        .map(|(statement, _)| statement)
+        .collect()
+}
+
 /// What the hooks delete, if that is all they do: every row before a run, or the flagged ones after it.
 pub(super) fn cleanup(subject: &Subject) -> Option<Deleted> {
     let own_name = Name::new(&subject.config.table_name(subject.model));

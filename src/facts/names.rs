@@ -78,6 +78,19 @@ pub fn is_creation_time(column: &Name) -> bool {
     has_any(column, &["created", "creation", "create", "createdat", "createddate"])
 }
 
+/// A row has one value of it after another.
+pub fn is_state(column: &Name) -> bool {
+    has_any(column, &["status", "stage", "tier"])
+}
+
+/// It comes from a change feed, whose record of a deletion may have nothing but the key.
+pub fn is_change_marker(column: &Name) -> bool {
+    matches!(
+        column.trim_start_matches('_'),
+        "op" | "operation" | "change_type" | "cdc_operation" | "ab_cdc_deleted_at" | "sdc_deleted_at"
+    ) || &**column == "__deleted"
+}
+
 pub fn is_deletion_flag(column: &Name) -> bool {
     has_any(column, &["deleted", "isdeleted"])
 }

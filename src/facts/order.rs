@@ -4,7 +4,7 @@ use super::conditions::Sorted;
 use super::upstream::is_run_stamp;
 use super::{Reading, Subject, Upstream, names, spelling, watermark};
 use crate::properties::volatility::{Volatility, volatility};
-use crate::properties::{Query, keys, lineage, types};
+use crate::properties::{Query, keys, lineage, nullability, types};
 use crate::relational::{Definition, RelId, Term, Unit};
 use crate::sql::Name;
 
@@ -20,6 +20,8 @@ pub enum Basis {
     Setting,
     Watermark,
     VersionColumn,
+    /// The time of update in a change feed, which the record of a deletion may lack.
+    MayBeNull,
     /// A time that is not known to be a version's.
     Guess,
     #[default]
@@ -92,6 +94,13 @@ pub(super) fn version_order(
     let loaded = first(&names::is_load_time);
     let (leading, basis) = match (update, watermark) {
         (_, Some(watermark)) if holds_update(&watermark) => (vec![watermark], Basis::Watermark),
+        (Some(update), Some(watermark))
+            if watermark.0 != update.0
+                && known.names.iter().any(names::is_change_marker)
+                && !nullability::never_null(query, update.1).is_proved() =>
+        {
+            (vec![update], Basis::MayBeNull)
+        }
         (Some(update), _) => (vec![update], Basis::VersionColumn),
         (None, Some(watermark)) => {
             let hides_versions = lineage::deep_origins(query, watermark.1).iter().any(|origin| {

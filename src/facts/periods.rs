@@ -4,8 +4,8 @@
 //! the row counts twice. And a model that appends has no key at all.
 
 use super::filters::{Filter, Setting};
-use super::{names, spelling, watermark};
-use crate::model::Strategy;
+use super::{modes, names, spelling, watermark};
+use crate::model::{Placeholder, Strategy};
 use crate::properties::slice::{self, Cut, Sink};
 use crate::properties::{keys, lineage, types};
 use crate::relational::{Term, Type, Unit};
@@ -57,14 +57,27 @@ pub(super) fn periods(
                     .find(|named| plan.value(named.term) == plan.value(term))
                     .map(|named| named.name)
             };
-            let (periods, others): (Vec<Term>, Vec<Term>) =
-                leaves.into_iter().partition(|term| period_of(name_of(*term), *term).is_some());
+            let (periods, others): (Vec<Term>, Vec<Term>) = leaves
+                .into_iter()
+                .partition(|term| lineage::carries(&lineage::deep_origins(query, *term), &subjects).is_some());
+            // A join can make another table's column the period.
+            let has_joined_period = periods.is_empty()
+                && others.len() > 1
+                && filters.iter().any(|filter| filter.groups.unit > Unit::Instant);
+            let is_named = |term: &Term, like: fn(&Name) -> bool| {
+                name_of(*term).into_iter().chain(lineage::name(query, *term)).any(|name| like(&name))
+            };
+            let is_on_creation = subjects.iter().all(|subject| is_named(&subject.term, names::is_creation_time));
+            let state = others.iter().copied().find(|term| is_on_creation && is_named(term, names::is_state));
             let by_period = keys::settled_by(query, &periods);
-            let moving = others.into_iter().find(|term| !by_period(*term));
+            let moving =
+                others.into_iter().filter(|term| !by_period(*term)).min_by_key(|term| is_named(term, names::is_period));
             let has_groups = is_aggregated
                 || filters.iter().any(|filter| filter.groups.combines_rows && filter.groups.entity.is_none());
             let is_ranked_by_period = filters.iter().any(|filter| filter.groups.ranks_periods);
-            let moving = moving.filter(|_| has_groups && !periods.is_empty() || is_ranked_by_period)?;
+            let moving = moving
+                .filter(|_| has_groups && (!periods.is_empty() || has_joined_period) || is_ranked_by_period)
+                .or(state)?;
             Some(name_of(moving).map_or_else(|| plan.quote_term(moving), |name| name.to_string()))
         }
     };
@@ -89,12 +102,34 @@ pub(super) fn periods(
         });
     let found = candidates
         .min_by_key(|(unit, _)| *unit)
-        .filter(|_| filters.iter().all(|filter| filter.comparisons.len() == 1) && has_one_reach(filters));
+        .filter(|_| filters.iter().all(|filter| filter.comparisons.len() == 1) && has_one_reach(filters))
+        .filter(|_| !loads_a_part(setting, &subjects));
     if moving_term.is_none() && found.is_none() {
         return None;
     }
     let column = found.map(|(_, name)| (name, spelling::name(query, &setting.reading.statement, name)));
     Some(Periods { moving_term, column, unit: found.map_or(groups_unit, |(unit, _)| unit.max(groups_unit)) })
+}
+
+/// Whether a var may choose the rows of a run, as those of one region, so that other runs fill the same periods.
+fn loads_a_part(setting: &Setting, subjects: &[lineage::Origin]) -> bool {
+    let (query, plan) = (setting.query, setting.query.plan);
+    let is_chosen = |term: Term| {
+        let span = plan.span(term);
+        let is_setting = |label: &str| {
+            ["var:", "value:"].iter().any(|kind| label.starts_with(kind))
+                || matches!(Placeholder::of(label), Placeholder::Environment(_))
+        };
+        setting.reading.is_adjustable(span) || crate::jinja::holes(plan.text(span)).any(is_setting)
+    };
+    let is_on_time = |term: &Term| lineage::carries(&lineage::deep_origins(query, *term), subjects).is_some();
+    let conditions = modes::conditions_below(plan, plan.root())
+        .filter(|condition| setting.conditions.iter().all(|sorted| sorted.condition.term != condition.term))
+        .filter(|condition| !plan.references(condition.term).iter().all(is_on_time));
+    let in_key = lineage::sources(query, setting.terms.iter().copied())
+        .into_iter()
+        .filter(|term| plan.scalar(*term).is_some() && lineage::is_constant(query, *term));
+    conditions.map(|condition| condition.term).chain(in_key).any(is_chosen)
 }
 
 /// A period is replaced for all feeds at once, so all must read it.

@@ -93,7 +93,7 @@ impl Finding {
         Self { rule, severity: rule.severity(), message: message.into(), help: help.into(), anchor, hold: None }
     }
 
-    pub(super) fn as_severe_as(self, severity: Severity) -> Self {
+    pub(super) fn with_severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
     }
 

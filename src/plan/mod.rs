@@ -125,6 +125,17 @@ impl Planner<'_> {
         hold.map_or(Ok(Some(proposal.rewrite)), Err)
     }
 
+    /// The fix of any of the `others` also cures what `rule` finds.
+    fn share_hold(&mut self, rule: Rule, others: &[Rule]) {
+        let findings = &mut self.plan.findings;
+        let Some(hold) =
+            findings.iter().find(|finding| others.contains(&finding.rule)).map(|finding| finding.hold.clone())
+        else {
+            return;
+        };
+        findings.iter_mut().filter(|finding| finding.rule == rule).for_each(|finding| finding.hold.clone_from(&hold));
+    }
+
     /// A rewrite that turns out to have no form is given back.
     fn run(mut self) -> Result<Plan, (Part, Hold)> {
         let (context, mut rewrites) = (self.context, Rewrites::default());
@@ -164,6 +175,9 @@ impl Planner<'_> {
         rewrites.rekey = rewrites.rekey.or(self.settle(Part::Rekey, rules::narrow_key(context)).unwrap_or_default());
 
         self.report(rules::DIAGNOSES.iter().filter_map(|rule| rule(context)));
+        if context.facts.periods.is_some() {
+            self.share_hold(Rule::AppendRereads, &[Rule::MissingLookback, Rule::PartialAggregate, Rule::ClockWindow]);
+        }
         let open = verdict::open(context).or(self.silenced.map(Open::silenced));
         Ok(Plan { rewrites, open, ..self.plan })
     }

@@ -82,8 +82,8 @@ pub struct OuterGuard {
 /// Which rows count as loaded already.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Skip {
-    /// The table has the key, with this column at least as great.
-    Version(String),
+    /// The table has the key, with this column at least as great. The second decides between two that are equal.
+    Version(String, Option<String>),
     /// The table has the key, with a greater value in this column, or with a value where the row has NULL.
     Superseded(String),
     /// The table has the key, with the same values in these columns.

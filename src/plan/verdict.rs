@@ -25,8 +25,10 @@ impl Open {
 
 const VOUCH: &str = "if the model is right as it is, set `window_holds_groups: true` in its meta";
 
-/// Each gives the fact that it rests on, and what would settle that.
-const OBLIGATIONS: [(fn(&Facts) -> Option<Fact>, &str); 11] = [
+/// The fact that it rests on, and what would settle that.
+type Obligation = (fn(&Facts) -> Option<Fact>, &'static str);
+
+const OBLIGATIONS: [Obligation; 11] = [
     // The incremental query is the full one on a slice.
     (|facts| facts.not_stored.clone(), "add the column to the output, or name another in the filter"),
     (|facts| facts.own_use.clone(), VOUCH),

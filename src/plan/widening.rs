@@ -125,6 +125,8 @@ pub(super) fn needs_of_rereading(context: Context, earlier: &Earlier) -> (Needs,
     match &earlier.dedup_hold {
         Some(hold) => needs.add(hold.clone()),
         None if earlier.has_dedup || periods.is_some() && facts.strategy == Strategy::Append => {}
+        // Each run reads the same window as before, and the test would have shown a second row in it.
+        None if facts.has_uniqueness_test && !facts.has_watermark() => needs.holds(Cause::NotGrain, [&facts.grain]),
         None => needs.holds(Cause::NotGrain, [&facts.one_row_a_key()]),
     }
     (needs, periods)
@@ -149,11 +151,10 @@ fn whole_periods(context: Context, needs: &mut Needs) -> Option<Rekey> {
                     .1
                     .as_deref()
                     .is_none_or(|granularity| granularity == periods.unit.max(Unit::Day).name());
-                (is_partition(column) && is_whole).then_some(Rekey {
-                    key: Vec::new(),
-                    strategy: Some("insert_overwrite"),
-                    is_period: true,
-                })
+                (is_partition(column)
+                    && is_whole
+                    && context.warehouses.iter().all(|warehouse| warehouse.always_overwrites))
+                .then_some(Rekey { key: Vec::new(), strategy: Some("insert_overwrite"), is_period: true })
             }
         }
     });
@@ -283,13 +284,13 @@ impl Widening {
         let skip = match facts.stamps.first().filter(|_| has_new_window && !facts.skips_loaded) {
             None => superseded.filter(|_| !facts.skips_loaded).cloned().map(Skip::Superseded),
             Some(stamp) => {
-                let skip = skip(facts, superseded.or(carrier.as_ref()), earlier.has_dedup || superseded.is_some());
+                let skip = skip(facts, superseded, carrier.as_ref(), earlier.has_dedup || superseded.is_some());
                 Some(skip.ok_or_else(|| Hold::sure(Cause::Stamped, Evidence::StampedWithoutVersion(*stamp)))?)
             }
         };
         // A version says nothing of a row that changed in place, which `>=` or a clock watermark did load.
         let skips_too_much =
-            matches!(skip, Some(Skip::Version(_))) && (stores_clock || tests.iter().any(|test| !test.is_strict));
+            matches!(skip, Some(Skip::Version(..))) && (stores_clock || tests.iter().any(|test| !test.is_strict));
         let as_before = match (skips_too_much || !not_null_parts.is_empty(), carrier) {
             (false, _) => None,
             (true, Some(carrier))
@@ -323,7 +324,10 @@ impl Widening {
 const MOST_COMPARED: usize = 8;
 
 /// How a row with a run stamp can be known as loaded already. With `has_versions`, the input may have several of a row.
-fn skip(facts: &Facts, version: Option<&String>, has_versions: bool) -> Option<Skip> {
+fn skip(facts: &Facts, own_time: Option<&String>, watermark: Option<&String>, has_versions: bool) -> Option<Skip> {
+    let version = own_time.or(watermark);
+    let in_order = facts.order.columns.iter().map(|(_, written)| written);
+    let next = watermark.into_iter().chain(in_order).find(|column| Some(*column) != version);
     let output = &facts.output.incremental;
     let is_key = |name: &Name| facts.key.iter().any(|part| part.column() == Some(name));
     let others = output.columns.iter().filter(|column| !column.volatility.changes() && !is_key(&column.name));
@@ -342,7 +346,8 @@ fn skip(facts: &Facts, version: Option<&String>, has_versions: bool) -> Option<S
             None
         }
         _ if can_compare => Some(Skip::Content(others)),
-        Some(version) if !is_combined => Some(Skip::Version(version.clone())),
+        // A row that changed without a new time of its own shows only in the watermark.
+        Some(version) if !is_combined && watermark.is_some() => Some(Skip::Version(version.clone(), next.cloned())),
         _ => None,
     }
 }

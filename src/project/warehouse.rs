@@ -29,6 +29,7 @@ pub struct Warehouse {
     pub casts_give_null: bool,
     pub merge_refuses_two: bool,
     pub has_delete_insert: bool,
+    pub always_overwrites: bool,
     pub nested_with: bool,
     pub concat_skips_nulls: bool,
     pub max_by_skips_nulls: bool,

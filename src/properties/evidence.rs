@@ -246,6 +246,9 @@ pub enum Evidence {
     NamedAsPeriod(Name, Name),
     #[error("only its name says that the rows of one `{0}` arrive together")]
     ArriveTogether(Name),
+    #[error("no equality joins `{0}` to the other table, so each day may store that table as it was then")]
+    StateOfTheDay(String),
+
     #[error("`{0}` is the same on each run only if all rows of its group agree")]
     SharedValue(String),
 

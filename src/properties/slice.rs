@@ -68,8 +68,17 @@ pub struct Crossing {
     pub has_one_branch: bool,
     /// For a ranking or a dedup that keeps the greatest row of each group, what it compares first.
     pub latest_by: Option<Term>,
-    /// For a ranking, its ORDER BY if that has one term.
-    pub sole_order: Option<Span>,
+    /// For a ranking that keeps no ties.
+    pub order: Option<Order>,
+}
+
+/// A ranking's ORDER BY.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Order {
+    pub last: Span,
+    pub has_one_term: bool,
+    /// A term tells the filtered times apart.
+    pub has_subject: bool,
 }
 
 #[derive(Default)]
@@ -336,7 +345,7 @@ impl Walk<'_> {
             is_direct,
             has_one_branch,
             latest_by: None,
-            sole_order: None,
+            order: None,
         });
     }
 
@@ -402,9 +411,11 @@ impl Walk<'_> {
             first.filter(|first| first.is_descending && top.is_first).and_then(|first| self.latest(first.term));
         let kind = if latest.is_some() { CrossingKind::KeepLatest } else { CrossingKind::Ranking };
         self.cross(kind, top.span, top.partition.clone(), latest);
+        let has_subject = top.order.iter().any(|sort| self.latest(sort.term) == Some(Unit::Instant));
         if let Some(crossing) = self.slice.crossings.last_mut().filter(|_| !top.keeps_ties) {
             crossing.latest_by = first.filter(|first| first.is_descending && top.is_first).map(|first| first.term);
-            crossing.sole_order = if let [only] = top.order[..] { Some(only.span) } else { None };
+            crossing.order =
+                top.order.last().map(|last| Order { last: last.span, has_one_term: top.order.len() == 1, has_subject });
         }
     }
 

@@ -88,6 +88,16 @@ impl Builder<'_> {
     pub fn expression(&mut self, expr: &Expr, frame: &mut Frame) -> Term {
         let op = match &expr.kind {
             Kind::Paren => return self.expression(&expr.args[0], frame),
+            // `sequence.nextval` is a call.
+            Kind::Column { table: Some(_), name } if &**name == "nextval" => {
+                let value = self.occurrence(Value::default());
+                return self.scalar(
+                    Op::Call(Function::named(*name, self.setting.warehouse)),
+                    Vec::new(),
+                    expr.span,
+                    value,
+                );
+            }
             Kind::Column { table, name } => return self.reference(*table, *name, expr, frame),
             Kind::String | Kind::Typed(_) | Kind::Hole if has_hole(self.text(expr.span)) => return self.hole(expr),
             Kind::Typed(_) if let Some(unit) = self.clock_word(expr) => Op::Clock(unit),
@@ -419,7 +429,7 @@ impl Builder<'_> {
 
     /// A table's name stands for its row, unless a column of that name is plainly meant.
     fn names_row(&self, name: Name, expr: &Expr, frame: &Frame) -> bool {
-        frame.scope.tables.iter().any(|table| table.name == Some(name) && table.written.is_some())
+        frame.scope.tables.iter().any(|table| table.name == Some(name))
             && frame
                 .scope
                 .tables

@@ -153,7 +153,7 @@ pub struct Top {
 
 impl Rel {
     pub fn inputs(&self) -> impl DoubleEndedIterator<Item = RelId> + '_ {
-        let (fixed, listed, branches): ([Option<RelId>; 2], &[RelId], &[(RelId, Arc<Schema>)]) = match self {
+        let (fixed, listed, branches): (_, &[RelId], &[(RelId, _)]) = match self {
             Self::Scan { .. } | Self::Values { .. } => ([None, None], &[], &[]),
             Self::Project { input, .. }
             | Self::Filter { input, .. }

@@ -72,7 +72,7 @@ impl View<'_> {
             (_, Basis::Setting) => format!("{columns}, from the setting `order_by`"),
             (_, Basis::Watermark) => format!("{columns}, from the watermark"),
             (_, Basis::VersionColumn) => format!("{columns}, which is named as a version"),
-            (_, Basis::Guess) => format!("{columns}, which is a guess"),
+            (_, Basis::Guess | Basis::MayBeNull) => format!("{columns}, which is a guess"),
             (_, Basis::Nothing) => "unknown".to_owned(),
         };
         let key = facts.key.iter().map(|part| crate::model::readable(&part.written)).collect::<Vec<_>>().join(", ");

@@ -5,9 +5,9 @@ use super::solve::{Solution, View};
 use super::{Fix, ModelReport, OpenStep, Reported, Run, Unanalysed};
 use crate::edit::{Edit, FileEdits, MacroEdits, apply};
 use crate::error::Result;
-use crate::facts::{Problem, Subject};
+use crate::facts::{Problem, Reading, Subject};
 use crate::jinja::Template;
-use crate::model::{Model, Placeholder};
+use crate::model::Model;
 use crate::plan::{
     Cause, Finding, Grade, Rule, RuleSet, Severity, Verdict, uncalled_in_macro, uncalled_is_incremental,
 };
@@ -184,6 +184,12 @@ impl Run<'_> {
         }
     }
 
+    /// Whether a macro that writes a part of the query tests `is_incremental` without calling it.
+    fn macro_leaves_uncalled(&self, full: &Reading) -> bool {
+        let mut files = full.evaluation.sql.marks.iter().filter_map(|mark| self.project.macros.file(mark.file));
+        full.evaluation.leaves_is_incremental_uncalled && files.any(|file| uncalled_is_incremental(&file.source.text).is_some())
+    }
+
     /// The rules that find something in another text of the model.
     pub(super) fn rules_found_in(&self, report: &ModelReport, text: &str) -> Option<Vec<Rule>> {
         let (round, _) = self.round(&mut report.clone(), text, MacroEdits::None, false).ok()?;
@@ -228,10 +234,7 @@ impl Run<'_> {
                 settings: &settings,
             };
             let (readings, flipped) = subject.read_likely(template, full)?;
-            if readings.full.evaluation.leaves_is_incremental_uncalled
-                && readings.full.sql() == readings.incremental.sql()
-                && Placeholder::all_in(readings.full.sql()).any(|hole| hole == Placeholder::This)
-            {
+            if self.macro_leaves_uncalled(&readings.full) {
                 // The model has no full refresh to judge it by.
                 let finding = uncalled_in_macro();
                 if !rules.contains(finding.rule) {

@@ -33,5 +33,5 @@ pub fn append_rereads(context: Context) -> Option<Finding> {
         false => "give it a `unique_key` and the merge strategy, or remove the duplicates downstream",
     };
     let finding = Finding::new(Rule::AppendRereads, anchor, message, help).by_hand("nothing shows its key");
-    Some(if is_history { finding.as_severe_as(Severity::Warning) } else { finding })
+    Some(if is_history { finding.with_severity(Severity::Warning) } else { finding })
 }

@@ -17,7 +17,7 @@ pub fn missed_deletes(context: Context) -> Option<Finding> {
             format!("a row that gets `{flag}` is left out before the merge, so its old copy stays in the table"),
             format!("load those rows with `{flag}`, and leave them out downstream or delete them in a `post_hook`"),
         )
-        .as_severe_as(Severity::Warning),
+        .with_severity(Severity::Warning),
         Deletes::Rejected(at) => Finding::new(
             Rule::MissedDeletes,
             Anchor::Sql(*at),

@@ -27,5 +27,5 @@ pub fn missed_updates(context: Context) -> Option<Finding> {
     };
     let finding = Finding::new(Rule::MissedUpdates, Anchor::Sql(*at), message, help)
         .by_hand("nothing shows whether old rows are to follow such a change");
-    Some(if updates.is_shown() { finding.as_severe_as(Severity::Warning) } else { finding })
+    Some(if updates.is_shown() { finding.with_severity(Severity::Warning) } else { finding })
 }

@@ -8,7 +8,7 @@ pub(in crate::plan) fn missing_dedup(context: Context) -> Option<Proposal<Dedup>
     let Some(Repeats::Versions(_)) = facts.repeats else { return None };
     let in_one_mode = facts.unique.full.is_some() != facts.unique.incremental.is_some();
     // A uniqueness test would show duplicates, unless a watermark hides them from it.
-    let is_watched = facts.has_uniqueness_test && !facts.has_watermark() && !in_one_mode;
+    let is_watched = facts.has_uniqueness_test && facts.maxima().all(|test| test.bound.or_clock) && !in_one_mode;
     // A join to the model's own rows is taken to be on its key.
     let only_joins_itself = facts.unique.full.is_some() && facts.own_use.is_some();
     // Other columns in a test or a ranking may well depend on the key. That rules out a dedup, and shows no defect.
@@ -46,7 +46,10 @@ pub(in crate::plan) fn missing_dedup(context: Context) -> Option<Proposal<Dedup>
         (Basis::Guess, Some((_, first))) => {
             needs.doubt(Cause::NoOrder, format!("`{first}` is a time, but the versions of a row may share it"))
         }
-        (Basis::Guess | Basis::Nothing, _) => {
+        (Basis::MayBeNull, Some((_, first))) => {
+            needs.doubt(Cause::NoOrder, format!("a change feed may leave `{first}` NULL in the record of a deletion"))
+        }
+        (Basis::Guess | Basis::MayBeNull | Basis::Nothing, _) => {
             needs.block(Cause::NoOrder, "the output has no watermark and no column such as `updated_at`")
         }
     }

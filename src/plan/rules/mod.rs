@@ -54,7 +54,7 @@ pub(super) const DIAGNOSES: [fn(Context) -> Option<Finding>; 12] = [
 ];
 
 impl Context<'_> {
-    pub(super) fn quote(&self, span: Span) -> String {
+    pub fn quote(&self, span: Span) -> String {
         shorten(span.of(self.sql))
     }
 

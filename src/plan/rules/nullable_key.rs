@@ -45,13 +45,13 @@ fn finding(context: Context, part: usize) -> Finding {
         return finding(format!(
             "if `{written}` is NULL the row never matches its copy, so each run that reads it adds another"
         ))
-        .as_severe_as(Severity::Note);
+        .with_severity(Severity::Note);
     }
     let finding = finding(format!(
         "a row with a NULL `{written}` never matches its copy, so each run that reads it adds another ({})",
         fact.evidence
     ));
-    if facts.rereads() && !facts.guards_null_keys { finding } else { finding.as_severe_as(Severity::Warning) }
+    if facts.rereads() && !facts.guards_null_keys { finding } else { finding.with_severity(Severity::Warning) }
 }
 
 /// A key of one column has no parts to hash, and a row with a NULL there has no identity at all.

@@ -42,6 +42,9 @@ fn obstacle(context: Context) -> Option<&'static str> {
         _ if feeds().any(|filter| filter.passes_when_empty) => {
             Some("the filter's test for an empty table would not cover a feed with no rows")
         }
+        _ if feeds().any(|filter| filter.groups.ranks_feeds) => {
+            Some("the feeds bring versions of the same rows, and a slower one would bring back old ones")
+        }
         _ => None,
     }
 }
@@ -56,5 +59,5 @@ pub fn shared_watermark(context: Context) -> Option<Finding> {
     let filter = context.facts.filters.iter().find(|filter| filter.feed.is_some())?;
     let finding = finding(filter)?.by_hand(obstacle(context)?);
     // Behind a lookback, a feed must be later than the window, which no model is safe from.
-    Some(if filter.looks_back() { finding.as_severe_as(Severity::Note) } else { finding })
+    Some(if filter.looks_back() { finding.with_severity(Severity::Note) } else { finding })
 }

@@ -177,9 +177,16 @@ fn superseded_by(setting: &Setting, crossings: &[Crossing]) -> Option<(Name, Str
     let column = watermark::carrier(query, None, first.latest_by.filter(|_| is_of_key && is_last)?)?;
     // Versions can share a period, and any value but a time of change may go down when a row is changed.
     let is_exact = |origin: &lineage::Origin| origin.unit == Unit::Instant && query.plan.scalar(origin.term).is_none();
-    let only_grows = |name: Name| names::is_change_word(&name) && names::suggests_time(&name) || names::is_version_counter(&name) || names::is_load_time(&name) || names::is_update_time(&name, &[]);
-    let is_version = lineage::origins(query, first.latest_by?).iter().all(is_exact) && names_of(query, first.latest_by?).into_iter().any(only_grows);
-    (first.kind != CrossingKind::Ranking || is_version).then(|| (column, spelling::name(query, &setting.reading.statement, column)))
+    let only_grows = |name: Name| {
+        names::is_change_word(&name) && names::suggests_time(&name)
+            || names::is_version_counter(&name)
+            || names::is_load_time(&name)
+            || names::is_update_time(&name, &[])
+    };
+    let is_version = lineage::origins(query, first.latest_by?).iter().all(is_exact)
+        && names_of(query, first.latest_by?).into_iter().any(only_grows);
+    (first.kind != CrossingKind::Ranking || is_version)
+        .then(|| (column, spelling::name(query, &setting.reading.statement, column)))
 }
 
 /// The names that a term has, from the output down to its input.

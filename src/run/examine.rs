@@ -187,7 +187,8 @@ impl Run<'_> {
     /// Whether a macro that writes a part of the query tests `is_incremental` without calling it.
     fn macro_leaves_uncalled(&self, full: &Reading) -> bool {
         let mut files = full.evaluation.sql.marks.iter().filter_map(|mark| self.project.macros.file(mark.file));
-        full.evaluation.leaves_is_incremental_uncalled && files.any(|file| uncalled_is_incremental(&file.source.text).is_some())
+        full.evaluation.leaves_is_incremental_uncalled
+            && files.any(|file| uncalled_is_incremental(&file.source.text).is_some())
     }
 
     /// The rules that find something in another text of the model.

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -93,10 +94,13 @@ def lived(make_project, warehouse):
     audit = json.loads(project.tool("audit", *dbt, "--since", "all", "--format", "json", status=1).stdout)
     before = {model["name"]: model for model in audit["models"]}, tables("analytics"), refreshed()
     project.tool("fix")
+    # A fix can take an aggregate out of the key.
+    keys = {name: model["unique_key"] for name, model in project.check().items()}
+    fixed = [replace(m, key=keys[m.name]) if set(keys[m.name]) < set(m.key) else m for m in models]
     project.dbt("run", status=None)
     deployed = tables("analytics")
     printed = project.tool("repair", *dbt, "--apply", status=None).stdout
-    return models, before, (printed, deployed, tables("analytics"), refreshed())
+    return models, before, (fixed, printed, deployed, tables("analytics"), refreshed())
 
 
 def test_the_counts_are_those_worked_out_from_the_rows(lived):
@@ -121,7 +125,7 @@ def test_the_counts_are_those_worked_out_from_the_rows(lived):
 
 
 def test_a_repaired_table_is_its_full_refresh_and_the_keys_that_were_lost(lived):
-    models, _, (printed, deployed, live, fresh) = lived
+    *_, (models, printed, deployed, live, fresh) = lived
     states = dict(re.findall(r"^-- (model_\d+): (.*)", printed, re.MULTILINE))
     assert not [state for state in states.values() if "failed" in state or "differs" in state]
     repaired, differing = 0, {}

@@ -125,7 +125,8 @@ pub(super) fn deletes(
             || filters.iter().any(|sorted| sorted.condition.span == condition.span)
             || matches!(plan.rel(condition.node), Rel::Join { kind: JoinKind::Left, .. });
         let read = lineage::sources(query, [condition.term]);
-        let is_total = |term: &Term| plan.scalar(*term).is_some_and(|call| matches!(call.op, Op::Aggregate(_)));
+        let is_total =
+            |term: &Term| plan.scalar(*term).is_some_and(|call| matches!(call.op, Op::Aggregate(_) | Op::Window(..)));
         let is_on_total = read.iter().any(is_total)
             && modes::subqueries(plan, condition.term).is_empty()
             && !matches!(plan.rel(condition.node), Rel::Join { .. });

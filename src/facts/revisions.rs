@@ -73,7 +73,10 @@ fn revising_step(setting: &Setting, sorted: &Sorted) -> Option<Span> {
         // A new first row must take the place of the old one, and so have its key.
         Rel::TopK { top, .. } => {
             let replaces = setting.terms.iter().copied().all(keys::settled_by(query, &top.partition));
-            (!replaces || !top.is_first).then_some(top.span)
+            // A guard that keeps the loaded row unless it is older shuts out a late row that comes first.
+            let is_shut_out = setting.conditions.iter().any(|other| other.not_loaded.is_some())
+                && top.order.first().is_some_and(|sort| !sort.is_descending && plan.scalar(sort.term).is_none());
+            (!replaces || !top.is_first || is_shut_out).then_some(top.span)
         }
         Rel::Aggregate { groups, calls, .. } if !calls.is_empty() => {
             let is_total = |term: Term| {

@@ -256,7 +256,7 @@ fn what_a_filter_cuts_through() {
         ("distinct on (b) a from new order by b, ts desc", "KeepLatest is whole"),
         ("b, sum(a) from t where b in (select b from new) group by 1", "Aggregate is whole, picks entities"),
         ("a from new order by a limit 5", "contradicted"),
-        ("new.a from u left join new on u.a = new.a", "unknown"),
+        ("new.a from u left join new on u.a = new.a", "Outer is cut"),
         ("a from u except select a from new", "unknown"),
         ("a, (select count(*) from new) from u", "Aggregate is cut, unknown"),
     ];
@@ -269,6 +269,7 @@ fn choices_that_are_left_to_chance() {
         Some(Choice::Ranking(_)) => "ranking",
         Some(Choice::Limit(_)) => "limit",
         Some(Choice::Value(_)) => "value",
+        Some(Choice::Any(_)) => "any",
         None => "",
     };
     let cases = [
@@ -281,6 +282,8 @@ fn choices_that_are_left_to_chance() {
         ("a from t limit 5", "limit"),
         ("a from t order by a limit 5", ""),
         ("max(a) from t limit 5", ""),
+        ("b from t qualify row_number() over (partition by b) = 1", ""),
+        ("b, any_value(a) from t group by b", "any"),
         ("row_number() over () from t", "value"),
         ("b, string_agg(a, ',') from t group by b", "value"),
         ("b, string_agg(a, ',' order by a) from t group by b", ""),

@@ -19,6 +19,21 @@ pub(super) fn unseen(setting: &Setting, filters: &[Filter]) -> Option<Fact> {
     step.map(|span| Fact::unknown(Evidence::RevisesOldRows(plan.quote(span))).at(span))
         .or_else(|| filters.iter().find_map(short_of_a_period))
         .or_else(|| plain().find_map(|sorted| on_unknown_period(setting.query, sorted)))
+        .or_else(|| plain().next().and_then(|_| total_in_key(setting)))
+}
+
+fn is_total(query: &Query, term: Term) -> bool {
+    query
+        .plan
+        .scalar(term)
+        .is_some_and(|call| matches!(call.op, Op::Aggregate(_)) && !matches!(call.role(), Some(Role::Max | Role::Pick)))
+}
+
+/// A late row gives its group another key, so the group's new row does not replace the old one.
+fn total_in_key(Setting { query, terms, .. }: &Setting) -> Option<Fact> {
+    let totals = lineage::sources(query, terms.iter().copied()).into_iter().filter(|term| is_total(query, *term));
+    let span = totals.map(|term| query.plan.span(term)).min()?;
+    Some(Fact::unknown(Evidence::TotalInKey(query.plan.quote(span))).at(span))
 }
 
 /// A lookback of days reaches an unknown part of a bucket such as `time_bucket(interval '5 days', ts)`.
@@ -79,13 +94,10 @@ fn revising_step(setting: &Setting, sorted: &Sorted) -> Option<Span> {
             (!replaces || !top.is_first || is_shut_out).then_some(top.span)
         }
         Rel::Aggregate { groups, calls, .. } if !calls.is_empty() => {
-            let is_total = |term: Term| {
-                plan.scalar(term).is_some_and(|call| {
-                    matches!(call.op, Op::Aggregate(_)) && !matches!(call.role(), Some(Role::Max | Role::Pick))
-                })
-            };
             let in_key = lineage::sources(query, setting.terms.iter().copied());
-            let moves = |terms: &[Term]| lineage::sources(query, terms.iter().copied()).into_iter().any(is_total);
+            let moves = |terms: &[Term]| {
+                lineage::sources(query, terms.iter().copied()).into_iter().any(|term| is_total(query, term))
+            };
             (moves(groups) || moves(&[subject]) || calls.iter().any(|call| in_key.contains(call)))
                 .then(|| plan.span(calls[0]))
         }

@@ -294,6 +294,8 @@ pub enum Evidence {
     ShortOfPeriod(&'static str),
     #[error("the stored watermark lies ahead of its rows, and the lookback may not reach them")]
     StoresFuture,
+    #[error("`{0}` is in the key, so a late row gives its group a new key and the old one stays")]
+    TotalInKey(String),
     #[error("`{0}` forgets older rows, so a lookback could store what is left of a group that the table has whole")]
     Cutoff(String),
     #[error("{0}, so the table may be the only record, and re-read rows would take today's joined values")]

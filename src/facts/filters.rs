@@ -1,6 +1,7 @@
 //! The filters of an incremental run, and whether the conditions beside them leave whole groups too.
 
 use super::conditions::{self, Sorted};
+use super::feeds::{Feed, Feeds};
 use super::groups::{self, Groups};
 use super::key::KeyPart;
 use super::modes::{Condition, Differences};
@@ -11,7 +12,7 @@ use crate::properties::bounds::{self, Base, Bound, Scope, Test};
 use crate::properties::slice::{self, CrossingKind, Cut, Sink, Slice};
 use crate::properties::{Evidence, Fact, Query, lineage};
 use crate::relational::{Clause, Definition, Op, Rel, RelId, Term, Unit, Value};
-use crate::sql::{Name, Span};
+use crate::sql::Span;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A condition that keeps the rows after a time.
@@ -34,13 +35,6 @@ pub struct Filter {
     pub start: Option<Span>,
     /// Its rows go into a UNION with another table's, and both are compared with one maximum.
     pub feed: Option<Feed>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Feed {
-    /// This condition picks its rows from the model's table.
-    Tagged(String),
-    Untagged,
 }
 
 impl Filter {
@@ -220,74 +214,6 @@ fn enclosed(reading: &Reading, span: Span) -> Span {
         .zip(after)
         .filter(|(before, after)| [before, after].map(|token| token.span.of(reading.sql())) == ["(", ")"])
         .map_or(span, |(before, after)| before.span.to(after.span))
-}
-
-/// The tables whose rows are compared with a maximum of the whole of the model's table.
-struct Feeds {
-    /// For each union, the tables that its filtered branches read.
-    by_union: FxHashMap<RelId, FxHashSet<crate::model::Relation>>,
-    /// For each union, the output column that has another literal in each branch.
-    tags: std::cell::RefCell<FxHashMap<RelId, Option<Name>>>,
-}
-
-impl Feeds {
-    fn of(setting: &Setting) -> Self {
-        let mut by_union = FxHashMap::<_, FxHashSet<_>>::default();
-        for (union, table) in setting.conditions.iter().flat_map(|sorted| Self::inputs(setting.query, sorted)) {
-            by_union.entry(union).or_default().insert(table);
-        }
-        Self { by_union, tags: Default::default() }
-    }
-
-    fn inputs(query: &Query, sorted: &Sorted) -> Vec<(RelId, crate::model::Relation)> {
-        let tests = sorted
-            .tests
-            .iter()
-            .take(1)
-            .filter(|test| sorted.is_filter() && test.bound.max().is_some_and(|max| max.scope == Scope::Table));
-        let scans = tests
-            .flat_map(|test| lineage::origins(query, test.subject))
-            .filter_map(|origin| lineage::input(query, origin.term));
-        let is_union = |node: &RelId| matches!(query.plan.rel(*node), Rel::Union { .. });
-        scans
-            .filter_map(|(scan, table, _)| Some((query.plan.above(scan).filter(is_union).last()?, table.clone())))
-            .collect()
-    }
-
-    fn of_filter(&self, setting: &Setting, sorted: &Sorted) -> Option<Feed> {
-        let (query, plan) = (setting.query, setting.query.plan);
-        let (union, _) = Self::inputs(query, sorted).into_iter().find(|(union, _)| self.by_union[union].len() > 1)?;
-        let literals = |term: Term| match query.definition(term) {
-            Definition::Branches(own, terms) if own == union => {
-                terms.into_iter().map(|term| plan.literal(term?).map(|(_, text)| text)).collect::<Option<Vec<_>>>()
-            }
-            _ => None,
-        };
-        let find = || {
-            Some(
-                plan.output
-                    .named
-                    .iter()
-                    .find(|named| literals(named.term).is_some() && slice::has_distinct_tags(query, named.term))?
-                    .name,
-            )
-        };
-        let column = *self.tags.borrow_mut().entry(union).or_insert_with(find);
-        let tagged = column.and_then(|column| {
-            let Rel::Union { branches, .. } = plan.rel(union) else { return None };
-            let branch = plan
-                .above(sorted.condition.node)
-                .take_while(|node| *node != union)
-                .last()
-                .unwrap_or(sorted.condition.node);
-            let Definition::Branches(_, terms) = query.definition(query.column(column)?) else { return None };
-            let span = plan.scalar(terms[branches.iter().position(|(own, _)| *own == branch)?]?)?.span;
-            let is_written = setting.reading.is_literal(span);
-            is_written
-                .then(|| format!("{} = {}", spelling::name(query, &setting.reading.statement, column), plan.text(span)))
-        });
-        Some(tagged.map_or(Feed::Untagged, Feed::Tagged))
-    }
 }
 
 /// Gives each filter the start date that the full refresh has in its place, and judges all else that differs.

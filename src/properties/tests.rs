@@ -279,6 +279,8 @@ fn choices_that_are_left_to_chance() {
         ("a from t qualify row_number() over (partition by b order by (select null)) = 1", "ranking"),
         ("a from t qualify row_number() over (partition by b order by random()) = 1", "ranking"),
         ("a from users qualify row_number() over (partition by id) = 1", ""),
+        ("b from t qualify row_number() over (partition by b) = 1", ""),
+        ("b, any_value(a) from t group by b", "any"),
         ("a from t limit 5", "limit"),
         ("a from t order by a limit 5", ""),
         ("max(a) from t limit 5", ""),

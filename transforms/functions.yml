@@ -482,6 +482,8 @@
   volatility: order
   type: same
   role: pick
+# The list of `like any (...)`.
+- {names: any all some, only: [snowflake, bigquery], type: same}
 - {names: any, only: [clickhouse], kind: aggregate, volatility: order, type: same, role: pick}
 # Rows that tie are chosen by their order.
 - names: anyif anylastif arg_max arg_max_null arg_min arg_min_null argmax argmaxif argmin argminif max_by min_by

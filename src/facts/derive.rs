@@ -391,6 +391,8 @@ impl<'a> Analysis<'a> {
                 Assertion::RereadIsHarmless,
                 may_widen.then(|| history::objection(&setting, &filters, replaces_groups)).flatten(),
             ),
+            displacement: vouched(may_widen.then(|| revisions::displacement(&setting)).flatten()),
+            narrowing: if may_widen { narrowing::narrowing(&setting) } else { Narrowing::default() },
             batches: (self.strategy == Strategy::Microbatch)
                 .then(|| batches::batches(subject, query, upstream, &readings.incremental))
                 .flatten(),

@@ -35,6 +35,8 @@ pub struct Filter {
     pub start: Option<Span>,
     /// Its rows go into a UNION with another table's, and both are compared with one maximum.
     pub feed: Option<Feed>,
+    /// Its rows go into a UNION with rows that every run reads.
+    pub is_beside_unfiltered: bool,
 }
 
 impl Filter {
@@ -44,6 +46,11 @@ impl Filter {
 
     pub fn has_watermark(&self) -> bool {
         self.maxima().next().is_some()
+    }
+
+    /// Each region, or the like, is compared with a maximum of its own.
+    pub fn has_bound_of_each_group(&self) -> bool {
+        self.maxima().any(|test| test.bound.max().is_some_and(|max| max.scope == Scope::Group))
     }
 
     pub fn follows_clock(&self) -> bool {
@@ -202,6 +209,10 @@ fn filter(setting: &Setting, copies: &[&Sorted], siblings: &FxHashSet<Value>, fe
         groups: groups::groups(setting, copies, &comparisons, &whole),
         key: setting.key.iter().map(spell_part).collect(),
         start: None,
+        is_beside_unfiltered: plan.above(first.condition.node).any(|node| {
+            let is_filtered = |branch| setting.conditions.iter().any(|sorted| plan.is_within(sorted.condition.node, branch));
+            matches!(plan.rel(node), Rel::Union { branches, .. } if !branches.iter().all(|(branch, _)| is_filtered(*branch)))
+        }),
         feed: feeds.of_filter(setting, first).filter(|_| comparisons.iter().any(Comparison::can_be_late)),
         comparisons,
     }

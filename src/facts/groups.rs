@@ -29,6 +29,8 @@ pub struct Groups {
     pub picks_entities: bool,
     /// A ranking chooses between the rows of several branches of a UNION.
     pub ranks_feeds: bool,
+    /// A step keeps the latest of a row's versions.
+    pub keeps_latest: bool,
     /// The model's own rankings that leave ties to chance.
     pub ties: Vec<Ties>,
 }
@@ -146,6 +148,7 @@ pub(super) fn groups(setting: &Setting, copies: &[&Sorted], comparisons: &[Compa
                 && !setting.terms.iter().copied().all(keys::settled_by(query, &crossing.terms))
         }),
         picks_entities: slice.picks_entities,
+        keeps_latest: all.iter().any(|crossing| crossing.kind == CrossingKind::KeepLatest),
         ranks_feeds: all.iter().any(|crossing| {
             crossing.order.is_some()
                 && !crossing.has_one_branch

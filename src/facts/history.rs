@@ -10,8 +10,8 @@ use crate::model::Relation;
 use crate::project::{Lookback, yaml};
 use crate::properties::bounds::{self, Base};
 use crate::properties::volatility::{Volatility, volatility};
-use crate::properties::{Evidence, Fact, Query, lineage};
-use crate::relational::{Op, Rel, Term};
+use crate::properties::{Evidence, Fact, Query, keys, lineage, types};
+use crate::relational::{Node, Op, Rel, Role, Term};
 use crate::sql::{Name, Operator, Span};
 use rustc_hash::FxHashSet;
 
@@ -25,12 +25,14 @@ pub(super) struct Cutoff {
     model: Option<Name>,
     /// How long it keeps a row, where that is known.
     pub seconds_back: Option<i64>,
+    /// The column that it measures that by.
+    column: Option<Name>,
 }
 
 impl Cutoff {
     /// One that keeps rows for a time that is not known.
     pub fn of(text: String) -> Self {
-        Self { text, model: None, seconds_back: None }
+        Self { text, model: None, seconds_back: None, column: None }
     }
 
     pub fn upstream(self, model: Name) -> Self {
@@ -46,7 +48,18 @@ impl Cutoff {
 pub(super) fn cutoffs(query: &Query, judged: &[Span]) -> Vec<(Cutoff, Condition)> {
     let plan = query.plan;
     let may_move = |op: &Op| matches!(op, Op::Clock(_) | Op::Aggregate(_) | Op::Window(..) | Op::Call(_));
-    let rolls = |term: Term| bounds::bound(query, term).is_some_and(|bound| matches!(bound.base, Base::Rolling));
+    let is_time = |term: Term| types::type_of(query, term).is_some_and(|typed| typed.kind.is_time());
+    // A window before a fixed time is one before the date that a scheduler passes.
+    let rolls = |term: Term| {
+        bounds::bound(query, term).is_some_and(|bound| {
+            matches!(bound.base, Base::Rolling)
+                || matches!(bound.base, Base::Fixed) && bound.looks_back() && is_time(term)
+        }) || plan.scalar(term).is_some_and(|shifted| {
+            matches!(shifted.op, Op::Shift(_))
+                && plan
+                    .has_part(term, &mut |_, part| matches!(part.op, Op::Window(..)) && part.role() == Some(Role::Max))
+        })
+    };
     let conditions =
         plan.nodes().filter(|(_, node)| !node.is_bookkeeping).flat_map(|(node, _)| modes::conditions_of(plan, node));
     let judge = |condition: Condition| {
@@ -65,12 +78,33 @@ pub(super) fn cutoffs(query: &Query, judged: &[Span]) -> Vec<(Cutoff, Condition)
         let is_cutoff = !is_upper
             && !judged.contains(&condition.span)
             && (parts.iter().any(moves) || parts.iter().any(moves_upstream) || parts.iter().copied().any(rolls));
-        let seconds_back = || bounds::lower_bound(query, condition.term)?.bound.seconds_back();
-        is_cutoff.then(|| {
-            (Cutoff { text: plan.quote(condition.span), model: None, seconds_back: seconds_back() }, condition)
-        })
+        let test = is_cutoff.then(|| bounds::lower_bound(query, condition.term))?;
+        let seconds_back = test.as_ref().and_then(|test| test.bound.seconds_back());
+        let column = test.and_then(|test| column_of(query, test.subject));
+        Some((Cutoff { seconds_back, column, ..Cutoff::of(plan.quote(condition.span)) }, condition))
     };
     conditions.filter_map(judge).collect()
+}
+
+fn column_of(query: &Query, term: Term) -> Option<Name> {
+    lineage::name(query, lineage::deep_origins(query, term).first()?.term)
+}
+
+/// The steps of an input that keep only some of its latest rows, or that give each day another table as it is today.
+pub(super) fn other_cutoffs(query: &Query) -> Vec<Cutoff> {
+    let plan = query.plan;
+    let has_rows = |side| !plan.node(side).is_bookkeeping && !keys::keyed_at(query, side, &[]).is_one();
+    let has_clock = plan.scalars().any(|(_, scalar)| matches!(scalar.op, Op::Clock(_)));
+    let forgets = |node: &Node| match &node.rel {
+        Rel::Limit { is_single, .. } => !is_single,
+        Rel::TopK { top, .. } => !top.is_first,
+        Rel::Join { left, right, on, .. } => has_clock && on.is_empty() && has_rows(*left) && has_rows(*right),
+        _ => false,
+    };
+    plan.below(plan.root())
+        .filter(|(_, node)| forgets(node))
+        .map(|(_, node)| Cutoff::of(plan.quote(node.span)))
+        .collect()
 }
 
 /// Whether rows get values from a second table, here or in a model upstream that is made anew.
@@ -78,7 +112,7 @@ pub(super) fn has_joined_values(query: &Query, upstream: &Upstream) -> bool {
     let plan = query.plan;
     let joins = plan.nodes().any(|(_, node)| match &node.rel {
         Rel::Join { left, right, .. } => [left, right].iter().all(|side| !plan.node(**side).is_bookkeeping),
-        Rel::Project { .. } => node.subqueries.iter().any(|root| !plan.node(*root).is_bookkeeping),
+        Rel::Project { .. } | Rel::Filter { .. } => node.subqueries.iter().any(|root| !plan.node(*root).is_bookkeeping),
         _ => false,
     });
     joins || plan.scans().any(|(_, table)| *table != Relation::This && upstream.has_joined_values(table))
@@ -87,7 +121,11 @@ pub(super) fn has_joined_values(query: &Query, upstream: &Upstream) -> bool {
 /// A filter on a calendar that no equality joins to the table with the values. Each day then gets them as they are in its run.
 fn copies_todays_state(Setting { query, conditions, .. }: &Setting) -> Option<Span> {
     let plan = query.plan;
-    let has_join = plan.below(plan.root()).any(|(_, node)| matches!(&node.rel, Rel::Join { left, right, .. } if [left, right].iter().all(|side| !plan.node(**side).is_bookkeeping)));
+    let has_join = plan.below(plan.root()).any(|(_, node)| match &node.rel {
+        Rel::Join { left, right, .. } => [left, right].iter().all(|side| !plan.node(**side).is_bookkeeping),
+        Rel::Project { .. } => node.subqueries.iter().any(|root| !plan.node(*root).is_bookkeeping),
+        _ => false,
+    });
     let tables = |terms: Vec<Term>| -> FxHashSet<_> {
         let parts = lineage::sources(query, terms).into_iter();
         parts.filter_map(|part| if let Term::Column(source, _) = part { Some(source) } else { None }).collect()
@@ -129,8 +167,12 @@ pub(super) fn objection(setting: &Setting, filters: &[Filter], replaces_groups: 
     let own = cutoffs(query, &judged).into_iter().map(|(cutoff, condition)| (cutoff, Some(condition)));
     let all: Vec<_> =
         own.chain(query.plan.scans().filter_map(|(_, table)| Some((upstream.cutoff(table)?, None)))).collect();
+    let filtered: Vec<Name> =
+        conditions.iter().flat_map(|sorted| &sorted.tests).filter_map(|test| column_of(query, test.subject)).collect();
     let is_near = |cutoff: &Cutoff| {
-        reads_entities || cutoff.seconds_back.is_none_or(|back| back <= reach + unit.seconds() + MOST_IDLE_SECONDS)
+        reads_entities
+            || cutoff.column.is_none_or(|column| !filtered.contains(&column))
+            || cutoff.seconds_back.is_none_or(|back| back <= reach + unit.seconds() + MOST_IDLE_SECONDS)
     };
     let near = || all.iter().filter(|(cutoff, _)| is_near(cutoff));
     // An upstream model may have made the groups.
@@ -152,19 +194,19 @@ pub(super) fn objection(setting: &Setting, filters: &[Filter], replaces_groups: 
     if let Some(span) = copies_todays_state(setting) {
         return Some(Fact::unknown(Evidence::StateOfTheDay(query.plan.quote(span))).at(span));
     }
-    let subjects = || {
-        conditions.iter().flat_map(|sorted| &sorted.tests).flat_map(|test| lineage::deep_origins(query, test.subject))
+    let has_window = || {
+        query.plan.scalars().any(|(term, call)| {
+            matches!(call.op, Op::Window(..))
+                && !matches!(call.role(), Some(Role::RowNumber))
+                && lineage::is_used(query, term)
+        })
     };
-    let rows_move = combines_rows
-        && subjects()
-            .filter_map(|origin| lineage::name(query, origin.term))
-            .any(|name| names::is_update_time(&name, &[]));
     let is_only_record = yaml::boolean(subject.config.get("full_refresh")) == Some(false);
     let evidence = match near().next() {
         _ if is_only_record => Evidence::KeepsHistory("`full_refresh` is false".to_owned()),
         Some((cutoff, _)) => cutoff.evidence(Evidence::KeepsHistory(format!("`{}` forgets older rows", cutoff.text))),
         None => return None,
     };
-    (has_joined_values(query, upstream) || is_only_record && (reads_entities || rows_move))
+    (has_joined_values(query, upstream) || is_only_record && (reads_entities || combines_rows || has_window()))
         .then(|| Fact::unknown(evidence))
 }

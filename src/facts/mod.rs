@@ -21,6 +21,7 @@ mod inputs;
 mod key;
 mod modes;
 mod names;
+mod narrowing;
 mod observed;
 mod order;
 mod output;
@@ -52,6 +53,7 @@ pub use hooks::Deleted;
 pub use inputs::{InputColumn, is_arrival_time};
 pub use key::KeyPart;
 pub use names::{suggests_date, suggests_time};
+pub use narrowing::Narrowing;
 pub use order::{Basis, VersionOrder};
 pub use output::{Column, Output};
 pub use periods::Periods;
@@ -172,6 +174,9 @@ pub struct Facts {
     pub window: Fact,
     /// What reading more rows again would do to a table that has more than its input.
     pub history: Option<Fact>,
+    /// A step before the filter by which a late row puts another out, whose copy would stay.
+    pub displacement: Option<Fact>,
+    pub narrowing: Narrowing,
     pub batches: Option<Batches>,
 
     /// A row that is read again comes out the same, but for its stamps.

@@ -80,7 +80,7 @@ pub fn is_creation_time(column: &Name) -> bool {
 
 /// A row has one value of it after another.
 pub fn is_state(column: &Name) -> bool {
-    has_any(column, &["status", "stage", "tier"])
+    has_any(column, &["status", "state", "stage", "tier"])
 }
 
 /// It comes from a change feed, whose record of a deletion may have nothing but the key.

@@ -3,6 +3,7 @@
 use super::conditions::Sorted;
 use super::upstream::is_run_stamp;
 use super::{Reading, Subject, Upstream, names, spelling, watermark};
+use crate::properties::bounds::Test;
 use crate::properties::volatility::{Volatility, volatility};
 use crate::properties::{Query, keys, lineage, nullability, types};
 use crate::relational::{Definition, RelId, Term, Unit};
@@ -147,7 +148,17 @@ pub(super) fn version_order(
     if order.len() > 1 && in_key(order[0].1) {
         order.remove(0);
     }
-    let basis = if order.is_empty() { Basis::Nothing } else { basis };
+    // Versions that the filter told apart by a time which is not stored would tie.
+    let is_unstored = |test: &Test| {
+        test.bound.max().is_some()
+            && carriers_of(query, test).is_empty()
+            && scans_of(test.subject).any(|scan| own_scans.contains(&scan))
+    };
+    let basis = match () {
+        _ if order.is_empty() => Basis::Nothing,
+        _ if conditions.iter().flat_map(|sorted| &sorted.tests).any(is_unstored) => Basis::Guess,
+        _ => basis,
+    };
     VersionOrder {
         columns: order.into_iter().map(|(name, _)| (name, spelling::name(query, &reading.statement, name))).collect(),
         basis,
@@ -157,25 +168,22 @@ pub(super) fn version_order(
 /// The output columns that hold what the first filter compares, and the row's own times in a choice of them.
 fn carriers(query: &Query, conditions: &[Sorted]) -> Vec<Column> {
     let first = conditions.iter().filter(|sorted| sorted.is_filter()).min_by_key(|sorted| !sorted.has_maximum());
-    let of_test = |test: &crate::properties::bounds::Test| {
-        let stored = test.bound.max().map(|max| max.stored);
-        let choices = query
-            .plan
-            .scalar(test.subject)
-            .filter(|call| call.function().is_some())
-            .map_or(Vec::new(), |call| call.args.clone());
-        let exact = watermark::carrier(query, stored, test.subject);
-        // A finer time than the one that is compared tells more versions apart.
-        let finer = lineage::origins(query, test.subject)
-            .first()
-            .and_then(|origin| watermark::carrier(query, None, origin.term));
-        let names = finer.or(exact).into_iter().chain(
-            choices
-                .into_iter()
-                .filter(|_| exact.is_none())
-                .filter_map(|choice| watermark::carrier(query, None, choice)),
-        );
-        names.filter_map(|name| Some((name, query.column(name)?))).collect::<Vec<_>>()
-    };
-    first.into_iter().flat_map(|sorted| &sorted.tests).flat_map(of_test).collect()
+    first.into_iter().flat_map(|sorted| &sorted.tests).flat_map(|test| carriers_of(query, test)).collect()
+}
+
+fn carriers_of(query: &Query, test: &Test) -> Vec<Column> {
+    let stored = test.bound.max().map(|max| max.stored);
+    let choices = query
+        .plan
+        .scalar(test.subject)
+        .filter(|call| call.function().is_some())
+        .map_or(Vec::new(), |call| call.args.clone());
+    let exact = watermark::carrier(query, stored, test.subject);
+    // A finer time than the one that is compared tells more versions apart.
+    let finer =
+        lineage::origins(query, test.subject).first().and_then(|origin| watermark::carrier(query, None, origin.term));
+    let names = finer.or(exact).into_iter().chain(
+        choices.into_iter().filter(|_| exact.is_none()).filter_map(|choice| watermark::carrier(query, None, choice)),
+    );
+    names.filter_map(|name| Some((name, query.column(name)?))).collect()
 }

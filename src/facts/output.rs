@@ -5,7 +5,7 @@ use crate::model::{Placeholder, Strategy};
 use crate::project::{Assertion, yaml};
 use crate::properties::choice::{self, Choice};
 use crate::properties::volatility::{Volatility, volatility};
-use crate::properties::{Evidence, Fact, Query, types};
+use crate::properties::{Evidence, Fact, Query, lineage, types};
 use crate::relational::{Rel, Term, Type};
 use crate::sql::{Name, Span};
 
@@ -64,7 +64,18 @@ pub(super) fn output(
         } else {
             (may_have_shapes || key.contains(&name)).then(typed).flatten()
         };
-        Column { name, written, volatility: volatility(query, term), kind }
+        // A scheduler passes the date of its run as a var.
+        let is_run_date = || {
+            (names::is_period(&name) || names::is_load_time(&name))
+                && plan.scalar(term).is_some_and(|value| {
+                    lineage::is_constant(query, term) && super::narrowing::is_chosen(reading, value.span)
+                })
+        };
+        let volatility = match volatility(query, term) {
+            Volatility::Steady if is_run_date() => Volatility::Stamp,
+            found => found,
+        };
+        Column { name, written, volatility, kind }
     };
     // The columns that an upstream model's star brings count too, since one of them may be a stamp.
     let starred = schema.rest.map(|_| upstream.known_columns(query).names).unwrap_or_default();
@@ -124,6 +135,18 @@ pub(super) fn reread(subject: &Subject, query: &Query, output: &Output, strategy
     };
     let span_of = |name: Name| Some(plan.scalar(query.column(name)?)?.span);
     let in_columns = columns().find_map(|column| unknown(column.volatility, span_of(column.name)));
+    // `day < current_date as is_complete` is meant to change, and is no stamp that a loaded row may keep.
+    let ages = || {
+        let is_of_row =
+            |term: Term| lineage::input(query, term).is_some() && volatility(query, term) == Volatility::Steady;
+        let has_both = |name: &&Name| {
+            query.column(**name).is_some_and(|term| {
+                volatility(query, term) == Volatility::Stamp
+                    && lineage::sources(query, [term]).into_iter().any(is_of_row)
+            })
+        };
+        stamps.iter().find(has_both).map(|name| Fact::unknown(Evidence::Ages(*name)).at(span_of(*name)))
+    };
     let in_rest = || {
         let rest =
             plan.output.rest.filter(|rest| matches!(plan.source(*rest), crate::relational::Source::Unknown(_)))?;
@@ -155,7 +178,7 @@ pub(super) fn reread(subject: &Subject, query: &Query, output: &Output, strategy
     (
         subject.asserted(
             Assertion::RereadIsHarmless,
-            in_columns.or_else(in_rest).or_else(in_conditions).or_else(by_chance).unwrap_or_else(known),
+            in_columns.or_else(ages).or_else(in_rest).or_else(in_conditions).or_else(by_chance).unwrap_or_else(known),
         ),
         stamps,
     )

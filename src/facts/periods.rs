@@ -4,11 +4,11 @@
 //! the row counts twice. And a model that appends has no key at all.
 
 use super::filters::{Filter, Setting};
-use super::{modes, names, spelling, watermark};
-use crate::model::{Placeholder, Strategy};
+use super::{names, narrowing, spelling, watermark};
+use crate::model::Strategy;
 use crate::properties::slice::{self, Cut, Sink};
 use crate::properties::{keys, lineage, types};
-use crate::relational::{Term, Type, Unit};
+use crate::relational::{Op, Term, Type, Unit};
 use crate::sql::Name;
 
 #[derive(Clone, Debug)]
@@ -50,13 +50,7 @@ pub(super) fn periods(
                 .flat_map(|term| parts(setting, *term))
                 .filter(|term| !lineage::is_constant(query, *term) && !slice::has_distinct_tags(query, *term))
                 .collect();
-            let name_of = |term: Term| {
-                plan.output
-                    .named
-                    .iter()
-                    .find(|named| plan.value(named.term) == plan.value(term))
-                    .map(|named| named.name)
-            };
+            let changeable = changeable_part(setting, &leaves, &subjects);
             let (periods, others): (Vec<Term>, Vec<Term>) = leaves
                 .into_iter()
                 .partition(|term| lineage::carries(&lineage::deep_origins(query, *term), &subjects).is_some());
@@ -64,21 +58,26 @@ pub(super) fn periods(
             let has_joined_period = periods.is_empty()
                 && others.len() > 1
                 && filters.iter().any(|filter| filter.groups.unit > Unit::Instant);
-            let is_named = |term: &Term, like: fn(&Name) -> bool| {
-                name_of(*term).into_iter().chain(lineage::name(query, *term)).any(|name| like(&name))
-            };
-            let is_on_creation = subjects.iter().all(|subject| is_named(&subject.term, names::is_creation_time));
-            let state = others.iter().copied().find(|term| is_on_creation && is_named(term, names::is_state));
             let by_period = keys::settled_by(query, &periods);
-            let moving =
-                others.into_iter().filter(|term| !by_period(*term)).min_by_key(|term| is_named(term, names::is_period));
+            let moving = others
+                .into_iter()
+                .filter(|term| !by_period(*term))
+                .min_by_key(|term| is_named(setting, *term, names::is_period));
             let has_groups = is_aggregated
                 || filters.iter().any(|filter| filter.groups.combines_rows && filter.groups.entity.is_none());
             let is_ranked_by_period = filters.iter().any(|filter| filter.groups.ranks_periods);
-            let moving = moving
-                .filter(|_| has_groups && (!periods.is_empty() || has_joined_period) || is_ranked_by_period)
-                .or(state)?;
-            Some(name_of(moving).map_or_else(|| plan.quote_term(moving), |name| name.to_string()))
+            let written =
+                |term: Term| output_name(setting, term).map_or_else(|| plan.quote_term(term), |name| name.to_string());
+            match moving.filter(|_| has_groups && (!periods.is_empty() || has_joined_period) || is_ranked_by_period) {
+                Some(moving) => Some(written(moving)),
+                None => {
+                    return Some(Periods {
+                        moving_term: Some(written(changeable?)),
+                        column: None,
+                        unit: Unit::Instant,
+                    });
+                }
+            }
         }
     };
     let siblings =
@@ -103,7 +102,9 @@ pub(super) fn periods(
     let found = candidates
         .min_by_key(|(unit, _)| *unit)
         .filter(|_| filters.iter().all(|filter| filter.comparisons.len() == 1) && has_one_reach(filters))
-        .filter(|_| !loads_a_part(setting, &subjects));
+        .filter(|_| {
+            !narrowing::may_load_a_part(setting) && (moving_term.is_none() || !rows_leave_periods(setting, &subjects))
+        });
     if moving_term.is_none() && found.is_none() {
         return None;
     }
@@ -111,25 +112,37 @@ pub(super) fn periods(
     Some(Periods { moving_term, column, unit: found.map_or(groups_unit, |(unit, _)| unit.max(groups_unit)) })
 }
 
-/// Whether a var may choose the rows of a run, as those of one region, so that other runs fill the same periods.
-fn loads_a_part(setting: &Setting, subjects: &[lineage::Origin]) -> bool {
-    let (query, plan) = (setting.query, setting.query.plan);
-    let is_chosen = |term: Term| {
-        let span = plan.span(term);
-        let is_setting = |label: &str| {
-            ["var:", "value:"].iter().any(|kind| label.starts_with(kind))
-                || matches!(Placeholder::of(label), Placeholder::Environment(_))
-        };
-        setting.reading.is_adjustable(span) || crate::jinja::holes(plan.text(span)).any(is_setting)
+/// A part of the key that a row may have another value in when it is read again: a state, or a joined table's column.
+fn changeable_part(setting: &Setting, leaves: &[Term], subjects: &[lineage::Origin]) -> Option<Term> {
+    let query = setting.query;
+    let scans = |term: Term| {
+        lineage::sources(query, [term]).into_iter().filter_map(|part| Some(lineage::input(query, part)?.0))
     };
-    let is_on_time = |term: &Term| lineage::carries(&lineage::deep_origins(query, *term), subjects).is_some();
-    let conditions = modes::conditions_below(plan, plan.root())
-        .filter(|condition| setting.conditions.iter().all(|sorted| sorted.condition.term != condition.term))
-        .filter(|condition| !plan.references(condition.term).iter().all(is_on_time));
-    let in_key = lineage::sources(query, setting.terms.iter().copied())
-        .into_iter()
-        .filter(|term| plan.scalar(*term).is_some() && lineage::is_constant(query, *term));
-    conditions.map(|condition| condition.term).chain(in_key).any(is_chosen)
+    let filtered: Vec<_> =
+        setting.conditions.iter().flat_map(|sorted| &sorted.tests).flat_map(|test| scans(test.subject)).collect();
+    let is_state = |term: &Term| is_named(setting, *term, names::is_state);
+    let (changeable, fixed): (Vec<Term>, Vec<Term>) =
+        leaves.iter().partition(|term| is_state(term) || scans(**term).any(|scan| !filtered.contains(&scan)));
+    let is_on_creation = subjects.iter().all(|subject| is_named(setting, subject.term, names::is_creation_time));
+    let has_spare_parts = || !fixed.is_empty() && keys::keyed(query, &fixed).is_one();
+    changeable.into_iter().find(|term| is_on_creation && is_state(term) || has_spare_parts())
+}
+
+fn output_name(setting: &Setting, term: Term) -> Option<Name> {
+    let plan = setting.query.plan;
+    Some(plan.output.named.iter().find(|named| plan.value(named.term) == plan.value(term))?.name)
+}
+
+fn is_named(setting: &Setting, term: Term, like: fn(&Name) -> bool) -> bool {
+    output_name(setting, term).into_iter().chain(lineage::name(setting.query, term)).any(|name| like(&name))
+}
+
+/// Rows leave a period of their time of update, or of their latest time. The table then has what its input has lost.
+fn rows_leave_periods(setting: &Setting, subjects: &[lineage::Origin]) -> bool {
+    subjects.iter().any(|subject| {
+        is_named(setting, subject.term, |name| names::is_update_time(name, &[]) || name.starts_with("last_"))
+            || setting.query.plan.has_part(subject.term, &mut |_, part| matches!(part.op, Op::Aggregate(_)))
+    })
 }
 
 /// A period is replaced for all feeds at once, so all must read it.
@@ -140,13 +153,14 @@ fn has_one_reach(filters: &[Filter]) -> bool {
             .first()
             .map(|test| (test.bound.max().map(|max| (max.stored, max.scope.clone())), test.bound.seconds_back()))
     };
-    filters.windows(2).all(|pair| reach(&pair[0]) == reach(&pair[1]))
+    !filters.iter().any(Filter::has_bound_of_each_group)
+        && filters.windows(2).all(|pair| reach(&pair[0]) == reach(&pair[1]))
 }
 
 /// What a hash or a concatenation is made of, or else the term itself.
 fn parts(setting: &Setting, term: Term) -> Vec<Term> {
     match setting.query.plan.scalar(term).map(|scalar| (scalar, lineage::parts(setting.query, scalar))) {
-        Some((scalar, own @ [_, ..])) if !matches!(scalar.op, crate::relational::Op::Truncate { .. }) => {
+        Some((scalar, own @ [_, ..])) if !matches!(scalar.op, Op::Truncate { .. }) => {
             own.iter().flat_map(|part| parts(setting, *part)).collect()
         }
         _ => vec![term],

@@ -15,7 +15,7 @@ pub(super) fn unseen(setting: &Setting, filters: &[Filter]) -> Option<Fact> {
     let plan = setting.query.plan;
     let plain = || setting.conditions.iter().filter(|sorted| sorted.is_filter() && sorted.has_maximum());
     // Where one of several values lets a row through, any of them may show the change.
-    let step = plain().find_map(|sorted| revising_step(setting, sorted).filter(|_| sorted.tests.len() == 1));
+    let step = plain().find_map(|sorted| revising_step(setting, sorted, true).filter(|_| sorted.tests.len() == 1));
     step.map(|span| Fact::unknown(Evidence::RevisesOldRows(plan.quote(span))).at(span))
         .or_else(|| filters.iter().find_map(short_of_a_period))
         .or_else(|| plain().find_map(|sorted| on_unknown_period(setting.query, sorted)))
@@ -34,6 +34,13 @@ fn total_in_key(Setting { query, terms, .. }: &Setting) -> Option<Fact> {
     let totals = lineage::sources(query, terms.iter().copied()).into_iter().filter(|term| is_total(query, *term));
     let span = totals.map(|term| query.plan.span(term)).min()?;
     Some(Fact::unknown(Evidence::TotalInKey(query.plan.quote(span))).at(span))
+}
+
+/// A ranking, a total or a LIMIT before the filter, by which a late row takes the place of one with another key.
+pub(super) fn displacement(setting: &Setting) -> Option<Fact> {
+    let mut filters = setting.conditions.iter().filter(|sorted| sorted.is_filter());
+    let span = filters.find_map(|sorted| revising_step(setting, sorted, false))?;
+    Some(Fact::unknown(Evidence::RevisesOldRows(setting.query.plan.quote(span))).at(span))
 }
 
 /// A lookback of days reaches an unknown part of a bucket such as `time_bucket(interval '5 days', ts)`.
@@ -66,7 +73,7 @@ fn short_of_a_period(filter: &Filter) -> Option<Fact> {
         .then(|| Fact::unknown(Evidence::ShortOfPeriod(test.unit.name())).at(test.span))
 }
 
-fn revising_step(setting: &Setting, sorted: &Sorted) -> Option<Span> {
+fn revising_step(setting: &Setting, sorted: &Sorted, with_windows: bool) -> Option<Span> {
     let (query, plan, subject) = (setting.query, setting.query.plan, sorted.tests[0].subject);
     let times = lineage::through_maxima(query, lineage::origins(query, subject));
     let mut scans: Vec<RelId> = lineage::sources(query, [subject])
@@ -77,7 +84,7 @@ fn revising_step(setting: &Setting, sorted: &Sorted) -> Option<Span> {
     scans.dedup();
     let is_before = |node: &RelId| plan.is_within(*node, sorted.condition.node);
     scans.into_iter().flat_map(|scan| plan.above(scan).take_while(is_before)).find_map(|node| match plan.rel(node) {
-        Rel::Window { calls, .. } => {
+        Rel::Window { calls, .. } if with_windows => {
             let used =
                 calls.iter().filter(|call| lineage::is_used(query, **call)).filter_map(|call| plan.scalar(*call));
             let is_ranking = |call: &Scalar| {

@@ -6,7 +6,7 @@ use crate::model::{Config, Mode, Model, Strategy};
 use crate::project::{Declared, ModelId};
 use crate::properties::keys::{self, Keyed, Rows};
 use crate::properties::{Evidence, Query, lineage};
-use crate::relational::{self, Plan, Rel, Setting, Sql, Term};
+use crate::relational::{self, Plan, Setting, Sql, Term};
 use crate::sql::{self, Name};
 use std::sync::OnceLock;
 
@@ -98,12 +98,9 @@ impl Summary {
     /// The first condition, here or further up, by which it loses rows as time passes.
     pub fn cutoff(&self, query: &Query, upstream: &Upstream) -> Option<Cutoff> {
         let own = history::cutoffs(query, &[]).into_iter().map(|(cutoff, _)| cutoff);
-        let limits = query
-            .plan
-            .below(query.plan.root())
-            .filter(|(_, node)| matches!(node.rel, Rel::Limit { is_single: false, .. }));
         let deletions = super::hooks::own_deletions(self.model(upstream), &self.config);
-        own.chain(limits.map(|(_, node)| query.plan.quote(node.span)).chain(deletions).map(Cutoff::of))
+        own.chain(history::other_cutoffs(query))
+            .chain(deletions.into_iter().map(Cutoff::of))
             .chain(query.plan.scans().filter_map(|(_, table)| upstream.cutoff(table)))
             .min_by_key(|cutoff| cutoff.seconds_back)
     }

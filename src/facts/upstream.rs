@@ -34,6 +34,7 @@ pub struct Upstream<'p> {
     tags: Memo<(Name, Name), Option<Name>>,
     cutoffs: Memo<Name, Option<Cutoff>>,
     joins: Memo<Name, bool>,
+    vars: Memo<Name, bool>,
     columns: Memo<Name, Arc<KnownColumns>>,
     pub(super) downstream: Memo<ModelId, Option<Arc<super::downstream::Reader>>>,
     pub(super) whole_row_readers: OnceLock<super::downstream::WholeRowReaders>,
@@ -88,7 +89,7 @@ impl<'p> Upstream<'p> {
     pub fn new(project: &'p Project, warehouse: &'static Warehouse, functions: &[String]) -> Self {
         let (presence, nulls, types, volatility, stamps, keyed, periods, tags, cutoffs, joins, columns) =
             Default::default();
-        let (downstream, whole_row_readers, hooks) = Default::default();
+        let (vars, downstream, whole_row_readers, hooks) = Default::default();
         Self {
             project,
             warehouse,
@@ -104,6 +105,7 @@ impl<'p> Upstream<'p> {
             tags,
             cutoffs,
             joins,
+            vars,
             columns,
             downstream,
             whole_row_readers,
@@ -211,6 +213,17 @@ impl<'p> Upstream<'p> {
         };
         self.joins
             .get(name, || self.ask(table, |query, _| super::history::has_joined_values(query, self)).unwrap_or(true))
+    }
+
+    /// Whether a var may choose its rows each time that they are made.
+    pub(super) fn reads_a_var(&self, table: &Relation) -> bool {
+        let Some(name) = name_of(table).filter(|_| self.summary(table).is_some_and(Summary::is_rebuilt)) else {
+            return false;
+        };
+        let in_file =
+            || self.project.model_named(&name).is_some_and(|id| self.project.model(id).text().contains("var("));
+        let further_up = || self.ask(table, |query, _| query.plan.scans().any(|(_, table)| self.reads_a_var(table)));
+        self.vars.get(name, || in_file() || further_up().unwrap_or(true))
     }
 
     /// Whether its rows are the groups of an aggregate.

@@ -48,10 +48,9 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Whether its `>=` reads a whole day or the like again, and not just the rows of one instant.
-    pub fn rereads_a_period(&self) -> bool {
-        !self.is_strict
-            && (self.unit.max(self.bound.alignment(self.base_unit)) > Unit::Instant || self.is_named_as_date)
+    /// Whether a row that was loaded can never pass it again.
+    pub fn reads_once(&self) -> bool {
+        self.is_strict && self.stores_subject && self.unit.covers(self.bound.alignment(self.base_unit))
     }
 
     /// Whether it lets through whole periods of this unit.

@@ -4,7 +4,7 @@ use super::rules;
 use super::{
     Cause, Context, Earlier, Finding, Hold, Needs, OuterGuard, Proposal, Reach, Rekey, Skip, Surrogate, Widen,
 };
-use crate::facts::{Base, Comparison, Evidence, Facts, Filter, Scope, Type, Unit};
+use crate::facts::{Base, Comparison, Evidence, Facts, Filter, Narrowing, Scope, Type, Unit};
 use crate::model::Strategy;
 use crate::project::{Lookback, yaml};
 use crate::sql::Name;
@@ -107,6 +107,17 @@ pub(super) fn needs_of_rereading(context: Context, earlier: &Earlier) -> (Needs,
     needs.holds(Cause::SideEffect, &facts.side_effect);
     needs.holds(Cause::ModesDiffer, &facts.modes_differ);
     needs.proved(Cause::CutsGroups, [&facts.window]);
+    needs.holds(Cause::MovingGroups, &facts.displacement);
+    let has_groups = facts.replaces_groups || facts.filters.iter().any(|filter| filter.groups.combines_rows);
+    if let Some(end) = facts.narrowing.to_an_end.filter(|_| has_groups) {
+        needs.doubt(
+            Cause::CutsGroups,
+            format!("a run with an earlier end in `{}` would store a part of a group", context.quote(end)),
+        );
+    }
+    if facts.replaces_groups && facts.filters.iter().any(Filter::has_bound_of_each_group) {
+        needs.doubt(Cause::CutsGroups, "rows that are replaced together may be compared with different maxima");
+    }
     needs.holds(Cause::History, &facts.history);
     needs.proved(Cause::Unpredictable, [&facts.reread]);
     let is_stamped =
@@ -273,12 +284,22 @@ impl Widening {
                 "the stored watermark is the run's time, and the output has no column with the source's",
             ));
         }
-        // Each feed's window starts elsewhere, so a feed may bring an older version than the table has from another.
-        let of_feeds = facts.order.columns.first().filter(|_| self.splits_feeds && earlier.has_dedup);
+        // Where the window differs between feeds, groups or runs, it may hold an old version without the newest.
+        let Narrowing { to_a_part, to_an_end } = &facts.narrowing;
+        let is_uneven = self.splits_feeds
+            || to_a_part.or(*to_an_end).is_some()
+            || changed().any(|(filter, _)| filter.has_bound_of_each_group());
+        let has_versions = earlier.has_dedup || changed().any(|(filter, _)| filter.groups.keeps_latest);
+        let version = facts.order.columns.first().or(tests.first().and_then(|test| test.in_output.as_ref()));
+        let uneven = match (is_uneven && has_versions && self.rereads_more && !facts.skips_loaded, version) {
+            (false, _) => None,
+            (true, Some(version)) if !facts.replaces_groups && self.periods.is_none() => Some(version),
+            (true, _) => return Err(Hold::sure(Cause::CutsGroups, Evidence::SeesOldVersion)),
+        };
         let superseded = changed()
             .filter(|(_, window)| window.is_some())
             .find_map(|(filter, _)| filter.groups.superseded_by.as_ref())
-            .or(of_feeds)
+            .or(uneven)
             .map(|(_, written)| written);
         let has_new_window = changed().any(|(filter, window)| window.is_some() && !filter.looks_back());
         let skip = match facts.stamps.first().filter(|_| has_new_window && !facts.skips_loaded) {
@@ -290,7 +311,7 @@ impl Widening {
         };
         // A version says nothing of a row that changed in place, which `>=` or a clock watermark did load.
         let skips_too_much =
-            matches!(skip, Some(Skip::Version(..))) && (stores_clock || tests.iter().any(|test| !test.is_strict));
+            matches!(skip, Some(Skip::Version(..))) && (stores_clock || tests.iter().any(|test| !test.reads_once()));
         let as_before = match (skips_too_much || !not_null_parts.is_empty(), carrier) {
             (false, _) => None,
             (true, Some(carrier))
@@ -333,7 +354,8 @@ fn skip(facts: &Facts, own_time: Option<&String>, watermark: Option<&String>, ha
     let others = output.columns.iter().filter(|column| !column.volatility.changes() && !is_key(&column.name));
     let others: Vec<Name> = others.map(|column| column.name).collect();
     let is_combined = facts.filters.iter().any(|filter| filter.groups.combines_rows);
-    let is_strict = facts.maxima().all(|test| test.is_strict);
+    let has_unfiltered = facts.filters.iter().any(|filter| filter.is_beside_unfiltered);
+    let is_strict = facts.maxima().all(Comparison::reads_once) && !has_unfiltered;
     let can_compare = output.is_fixed
         && !has_versions
         && (is_combined || (!is_strict || version.is_none()) && others.len() <= MOST_COMPARED);
@@ -347,7 +369,9 @@ fn skip(facts: &Facts, own_time: Option<&String>, watermark: Option<&String>, ha
         }
         _ if can_compare => Some(Skip::Content(others)),
         // A row that changed without a new time of its own shows only in the watermark.
-        Some(version) if !is_combined && watermark.is_some() => Some(Skip::Version(version.clone(), next.cloned())),
+        Some(version) if !is_combined && !has_unfiltered && watermark.is_some() => {
+            Some(Skip::Version(version.clone(), next.cloned()))
+        }
         _ => None,
     }
 }

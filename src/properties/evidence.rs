@@ -246,6 +246,8 @@ pub enum Evidence {
     NamedAsPeriod(Name, Name),
     #[error("only its name says that the rows of one `{0}` arrive together")]
     ArriveTogether(Name),
+    #[error("`{0}` is made from the row and the clock, so its value depends on when the row was last read")]
+    Ages(Name),
     #[error("no equality joins `{0}` to the other table, so each day may store that table as it was then")]
     StateOfTheDay(String),
 

@@ -49,9 +49,10 @@ pub(in crate::plan) fn missing_dedup(context: Context) -> Option<Proposal<Dedup>
         (Basis::MayBeNull, Some((_, first))) => {
             needs.doubt(Cause::NoOrder, format!("a change feed may leave `{first}` NULL in the record of a deletion"))
         }
-        (Basis::Guess | Basis::MayBeNull | Basis::Nothing, _) => {
-            needs.block(Cause::NoOrder, "the output has no watermark and no column such as `updated_at`")
-        }
+        (Basis::Guess | Basis::MayBeNull | Basis::Nothing, _) => needs.block(
+            Cause::NoOrder,
+            "no column of the output has the filtered time, or the time at which the source's row changed",
+        ),
     }
     if let Some((first, _)) = facts.order.columns.first().filter(|_| facts.order.basis != Basis::Setting)
         && let Some(text) = context.subject.audited_type(*first).filter(|typed| typed.kind == Type::Text)

@@ -227,7 +227,7 @@ pub enum Evidence {
     DeclaredType(Name, String),
     #[error("`{0}` gives {1}")]
     ComputedType(String, &'static str),
-    #[error("`{0}` is named like {1}")]
+    #[error("only its name says that `{0}` is {1}")]
     NamedLike(Name, &'static str),
     #[error("`{0}` treats it as a number or text")]
     UsedAsOther(String),

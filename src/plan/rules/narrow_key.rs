@@ -1,6 +1,6 @@
 //! The SQL gives several rows for one key.
 
-use crate::facts::Repeats;
+use crate::facts::{Evidence, Repeats};
 use crate::model::Strategy;
 use crate::plan::{Anchor, Cause, Context, Finding, Needs, Proposal, Rekey, Rule};
 
@@ -9,6 +9,10 @@ pub(in crate::plan) fn narrow_key(context: Context) -> Option<Proposal<Rekey>> {
     let Some(Repeats::BySql { evidence, at, missing }) = &facts.repeats else { return None };
     // Under delete+insert a key may name a group of rows, unless a test says that it does not.
     if facts.strategy != Strategy::Merge && !facts.has_uniqueness_test || facts.grain.holds() || facts.is_unique() {
+        return None;
+    }
+    // An upstream group term that is not passed on may well depend on the key. The verdict stays open.
+    if missing.is_empty() && is_grouped_upstream(evidence) {
         return None;
     }
     let missing: Vec<String> = missing.iter().map(ToString::to_string).collect();
@@ -28,4 +32,12 @@ pub(in crate::plan) fn narrow_key(context: Context) -> Option<Proposal<Rekey>> {
     }
     let key = facts.key.iter().map(|part| part.written.clone()).chain(missing).collect();
     Some(Proposal { findings: vec![finding], needs, rewrite: Rekey { key, strategy: None, is_period: false } })
+}
+
+fn is_grouped_upstream(evidence: &Evidence) -> bool {
+    match evidence {
+        Evidence::Upstream(_, inner) | Evidence::ToMany(_, inner) if is_grouped_upstream(inner) => true,
+        Evidence::Upstream(_, inner) => matches!(**inner, Evidence::GroupedByOthers(_) | Evidence::ToMany(..)),
+        _ => false,
+    }
 }

@@ -8,6 +8,7 @@ use crate::properties::keys::{self, Keyed, Rows};
 use crate::properties::{Evidence, Query, lineage};
 use crate::relational::{self, Plan, Setting, Sql, Term};
 use crate::sql::{self, Name};
+use std::cell::LazyCell;
 use std::sync::OnceLock;
 
 /// A model as a full refresh builds it.
@@ -56,8 +57,8 @@ impl Summary {
 
     pub fn keyed(&self, query: &Query, upstream: &Upstream, declared: Option<&Declared>, columns: &[Name]) -> Keyed {
         let terms: Vec<Term> = columns.iter().filter_map(|name| query.column(*name)).collect();
-        let is_settled = keys::settled_by(query, &terms);
-        let is_settled = |name: &Name| columns.contains(name) || query.column(*name).is_some_and(&is_settled);
+        let by_key = LazyCell::new(|| keys::settled_by(query, &terms));
+        let is_settled = |name: &Name| columns.contains(name) || query.column(*name).is_some_and(&*by_key);
         let by_query = keys::keyed(query, &terms);
         let by_query = if self.is_rebuilt() { by_query } else { self.across_runs(by_query, upstream, &is_settled) };
         match (grain::by_tests(declared, &self.config, &is_settled), by_query.rows) {

@@ -353,7 +353,11 @@ impl Tables for Upstream<'_> {
                     .or_else(|| self.keyed_snapshot(name, columns).filter(|_| matches!(table, Relation::Ref(_))))
                     .or_else(by_tests),
             };
-            found.map(|keyed| names::without_dependents(Keyed { evidence: keyed.evidence.upstream(name), ..keyed }))
+            let mut keyed = found?;
+            // Unions of unions reach the same tables along many paths.
+            let mut seen = FxHashSet::default();
+            keyed.inputs.retain(|input| seen.insert(input.clone()));
+            Some(names::without_dependents(Keyed { evidence: keyed.evidence.upstream(name), ..keyed }))
         })
     }
 

@@ -42,8 +42,9 @@ fn spell(label: &str) -> String {
 
 /// On one line, and cut short if it is long.
 pub fn shorten(text: &str) -> String {
-    let line = readable(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(60) {
+    const LONGEST: usize = 60;
+    let line = readable(text).split_whitespace().take(LONGEST).collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(LONGEST) {
         Some((cut, _)) => format!("{}...", &line[..cut]),
         None => line,
     }

@@ -81,10 +81,7 @@ impl Tables<'_> {
         Some(match skip {
             Skip::Version(time, Some(next)) => vec![compare("missing-lookback/not_older", time, next)],
             Skip::Version(time, None) => vec![format!("{loaded}.{time} >= {table}.{time}")],
-            // The new dedup takes a NULL for the oldest version. The author's own ranking may take it for the newest.
-            Skip::Superseded(time) if map.job.rewrites.dedup.is_some() => {
-                vec![compare("missing-lookback/superseded", time, "")]
-            }
+            // A version with no time may be the newest, so it loads as it did.
             Skip::Superseded(time) => vec![format!("{loaded}.{time} > {table}.{time}")],
             Skip::Content(columns) => columns.iter().map(is_same).collect::<Option<_>>()?,
         })

@@ -30,7 +30,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let files = templates! {
         "missing-dedup/ranking" "missing-dedup/first" "missing-dedup/with_ties" "missing-dedup/select"
         "missing-lookback/keyed_rows" "missing-lookback/from_this" "missing-lookback/zero_safe" "missing-lookback/not_loaded"
-        "missing-lookback/not_older" "missing-lookback/superseded" "clock-watermark/earlier"
+        "missing-lookback/not_older" "clock-watermark/earlier"
         "partial-aggregate/entities" "empty-target/floor" "empty-target/not_exists"
         "clock-window/maximum" "clock-window/from_this" "shared-watermark/own_feed"
     };

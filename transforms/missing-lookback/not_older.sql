@@ -1,1 +1,1 @@
-({{ loaded }}.{{ time }} > {{ table }}.{{ time }} or ({{ loaded }}.{{ time }} = {{ table }}.{{ time }} and ({{ loaded }}.{{ next }} >= {{ table }}.{{ next }} or {{ table }}.{{ next }} is null)))
+({{ loaded }}.{{ time }} > {{ table }}.{{ time }} or (({{ loaded }}.{{ time }} = {{ table }}.{{ time }} or {{ table }}.{{ time }} is null) and ({{ loaded }}.{{ next }} >= {{ table }}.{{ next }} or {{ table }}.{{ next }} is null)))

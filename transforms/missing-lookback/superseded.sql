@@ -1,1 +1,0 @@
-({{ loaded }}.{{ time }} > {{ table }}.{{ time }} or ({{ loaded }}.{{ time }} is not null and {{ table }}.{{ time }} is null))

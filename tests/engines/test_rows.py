@@ -22,7 +22,11 @@ def engine(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def fixed(engine, tool, tmp_path_factory):
     models = {name: (case.text(engine.warehouse), "") for name, case in CASES.items()}
-    return fix(tool, tmp_path_factory.mktemp("project"), engine.warehouse, models)
+    root = tmp_path_factory.mktemp("project")
+    if engine.warehouse == "clickhouse":
+        # Its models choose delete+insert, under which a key's name does not show the grain.
+        (root / "dbt-idem.yml").write_text("key_is_grain: true\n")
+    return fix(tool, root, engine.warehouse, models)
 
 
 @pytest.mark.parametrize("name", CASES)

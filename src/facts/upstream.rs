@@ -35,6 +35,7 @@ pub struct Upstream<'p> {
     cutoffs: Memo<Name, Option<Cutoff>>,
     joins: Memo<Name, bool>,
     vars: Memo<Name, bool>,
+    uses: Memo<(Name, Name), Option<Typed>>,
     columns: Memo<Name, Arc<KnownColumns>>,
     pub(super) downstream: Memo<ModelId, Option<Arc<super::downstream::Reader>>>,
     pub(super) whole_row_readers: OnceLock<super::downstream::WholeRowReaders>,
@@ -89,7 +90,7 @@ impl<'p> Upstream<'p> {
     pub fn new(project: &'p Project, warehouse: &'static Warehouse, functions: &[String]) -> Self {
         let (presence, nulls, types, volatility, stamps, keyed, periods, tags, cutoffs, joins, columns) =
             Default::default();
-        let (vars, downstream, whole_row_readers, hooks) = Default::default();
+        let (vars, uses, downstream, whole_row_readers, hooks) = Default::default();
         Self {
             project,
             warehouse,
@@ -106,6 +107,7 @@ impl<'p> Upstream<'p> {
             cutoffs,
             joins,
             vars,
+            uses,
             columns,
             downstream,
             whole_row_readers,
@@ -160,6 +162,11 @@ impl<'p> Upstream<'p> {
 
     /// A sign that a source's column is a number or text, in its freshness check or in another model that reads it.
     pub(super) fn other_use(&self, table: &Relation, column: Name) -> Option<Typed> {
+        let Relation::Source(name) = table else { return None };
+        self.uses.get((*name, column), || self.use_of_source(table, column))
+    }
+
+    fn use_of_source(&self, table: &Relation, column: Name) -> Option<Typed> {
         const MOST_READERS: usize = 20;
         let in_plan = |query: &Query| {
             let is_its_scan = |(_, node): (_, &crate::relational::Node)| match &node.rel {
@@ -179,7 +186,6 @@ impl<'p> Upstream<'p> {
             )?;
             in_plan(&Query::new(&plan, &(), self.warehouse))
         };
-        let Relation::Source(_) = table else { return None };
         let readers = self.project.mentions().models_with(table.table_name()).iter().take(MOST_READERS);
         let mut readers =
             readers.filter(|id| crate::source::has_word(&self.project.model(**id).text().to_lowercase(), &column));

@@ -21,7 +21,7 @@ pub enum Basis {
     Setting,
     Watermark,
     VersionColumn,
-    /// The time of update in a change feed, which the record of a deletion may lack.
+    /// A time of update beside a load time. A later version may lack it, as the record of a deletion can.
     MayBeNull,
     /// A time that is not known to be a version's.
     Guess,
@@ -97,7 +97,9 @@ pub(super) fn version_order(
         (_, Some(watermark)) if holds_update(&watermark) => (vec![watermark], Basis::Watermark),
         (Some(update), Some(watermark))
             if watermark.0 != update.0
-                && known.names.iter().any(names::is_change_marker)
+                && (all_names(&watermark).any(|name| names::is_load_time(&name))
+                    || known.names.iter().any(names::is_change_marker))
+                && !subject.declared.is_some_and(|declared| declared.not_null.contains(&update.0))
                 && !nullability::never_null(query, update.1).is_proved() =>
         {
             (vec![update], Basis::MayBeNull)

@@ -47,7 +47,7 @@ pub(in crate::plan) fn missing_dedup(context: Context) -> Option<Proposal<Dedup>
             needs.doubt(Cause::NoOrder, format!("`{first}` is a time, but the versions of a row may share it"))
         }
         (Basis::MayBeNull, Some((_, first))) => {
-            needs.doubt(Cause::NoOrder, format!("a change feed may leave `{first}` NULL in the record of a deletion"))
+            needs.doubt(Cause::NoOrder, format!("a newer version may have a NULL `{first}`, as the record of a deletion can; a `not_null` test would settle it"))
         }
         (Basis::Guess | Basis::MayBeNull | Basis::Nothing, _) => needs.block(
             Cause::NoOrder,
